@@ -1,0 +1,1 @@
+//! The token-savings harness and speed benchmarks of toolcell.

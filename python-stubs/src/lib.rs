@@ -1,0 +1,1 @@
+//! Python signatures and prompts from tool schemas.

@@ -1,0 +1,1 @@
+//! Tool definitions, validation and search for toolcell.

@@ -1,0 +1,1 @@
+//! A Messages API gateway that runs code execution in toolcell.

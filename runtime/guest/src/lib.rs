@@ -1,0 +1,1 @@
+//! The CPython image that toolcell runs scripts in.

@@ -1,0 +1,1 @@
+//! MCP client and server for toolcell.

@@ -1,0 +1,1 @@
+//! Run a model's Python script against tools, in sandboxed CPython.

@@ -1,0 +1,1 @@
+//! Limits and tool rules for toolcell sandboxes.
