@@ -1,1 +1,13 @@
-//! Tool definitions, validation and search for toolcell.
+//! Tool definitions for toolcell: loading them, deciding who may call them, checking their input
+//! and searching them.
+
+mod error;
+mod json;
+mod list;
+mod load;
+mod schema;
+mod tool;
+
+pub use error::{CatalogError, InputError};
+pub use list::ToolList;
+pub use tool::Tool;
