@@ -1,1 +1,19 @@
-//! Python signatures and prompts from tool schemas.
+//! Presents tools as Python functions: their names, their typed signatures, the prompt that
+//! describes them to a model, and how a call's arguments become a tool's input.
+
+mod arguments;
+mod bind;
+mod convention;
+mod json;
+mod names;
+mod prompt;
+mod render;
+mod shape;
+mod source;
+mod stub;
+mod types;
+
+pub use arguments::{Arguments, Binding};
+pub use convention::Convention;
+pub use prompt::PromptLimits;
+pub use stub::{Stub, Stubs};

@@ -1,0 +1,235 @@
+//! One tool as a Python function.
+
+use serde_json::value::RawValue;
+
+use super::{Module, Style};
+use crate::{
+    Convention, Stub,
+    json::Json,
+    names::{self, Scope},
+    shape::Shape,
+    source::{self, join},
+    types::{Field, Type},
+};
+
+/// A stub's parts, with its types already written to a module.
+pub(crate) struct Function {
+    /// From `def` to the first parameter.
+    opening: String,
+    /// The code of each parameter, and its comment.
+    parameters: Vec<(String, String)>,
+    /// From the last parameter to the colon.
+    closing: String,
+    doc: String,
+}
+
+impl Function {
+    pub(crate) fn new<'a>(stub: &'a Stub, convention: Convention, module: &mut Module<'a>) -> Self {
+        let shape = stub.shape();
+        module.begin_tool(&shape.definitions);
+        let keyword = if convention == Convention::Blocking {
+            "def"
+        } else {
+            "async def"
+        };
+        let mut function = Function {
+            opening: format!("{keyword} {}(", stub.python_name()),
+            parameters: Vec::new(),
+            closing: ")".to_owned(),
+            doc: String::new(),
+        };
+        let mut sections = vec![stub.tool().description().trim().to_owned()];
+        if !sections[0].contains(&shape.input_doc) {
+            sections.push(shape.input_doc.clone());
+        }
+        match convention {
+            Convention::Hosted => function.take_one_dict(stub, module),
+            _ => sections.push(function.take_keywords(shape, module)),
+        }
+        sections.push(function.give_result(shape, convention, module));
+        sections.push(join(
+            stub.examples(convention)
+                .iter()
+                .map(|call| format!("Example: {call}")),
+            "\n",
+        ));
+        sections.retain(|section| !section.is_empty());
+        function.doc = sections.join(if module.style == Style::Pyi {
+            "\n\n"
+        } else {
+            "\n"
+        });
+        function
+    }
+
+    /// Gives the docstring's section on parameters, where they have no comments.
+    fn take_keywords(&mut self, shape: &Shape, module: &mut Module<'_>) -> String {
+        let mut section = String::new();
+        for parameter in &shape.parameters {
+            let (name, field) = (&parameter.python_name, &parameter.field);
+            let code = format!("{name}: {}", module.annotation(&field.annotation));
+            // Schemas often give a default of the wrong type, which a type checker would refuse.
+            let default = field
+                .default
+                .as_deref()
+                .filter(|_| module.style == Style::Prompt);
+            let code = if field.required {
+                code
+            } else {
+                format!("{code} = {}", default.unwrap_or("..."))
+            };
+            if module.style == Style::Prompt {
+                let doc = if field.required {
+                    field.doc_with_default()
+                } else {
+                    field.doc.clone()
+                };
+                self.parameters.push((code, doc));
+                continue;
+            }
+            self.parameters.push((code, String::new()));
+            match source::one_line(&field.doc_with_default()) {
+                doc if doc.is_empty() => {}
+                doc => section += &format!("\n    {name}: {doc}"),
+            }
+        }
+        if let Some(extra) = &shape.extra {
+            let name = Scope::new(shape.parameters.iter().map(|p| p.python_name.as_str()))
+                .fresh("extra", "_");
+            self.parameters.push((
+                format!("**{name}: {}", module.annotation(extra)),
+                String::new(),
+            ));
+        }
+        if section.is_empty() {
+            section
+        } else {
+            format!("Args:{section}")
+        }
+    }
+
+    fn take_one_dict(&mut self, stub: &Stub, module: &mut Module<'_>) {
+        let shape = stub.shape();
+        let fields: Vec<&Field> = shape
+            .parameters
+            .iter()
+            .map(|parameter| &parameter.field)
+            .collect();
+        if module.style == Style::Pyi {
+            let input = if shape.is_open() {
+                module.annotation(&Type::Dict(Box::new(Type::Any)))
+            } else {
+                let template = module.record(&fields, "");
+                module.define(
+                    &names::class(&format!("{} input", stub.python_name())),
+                    None,
+                    template,
+                )
+            };
+            let default = if fields.iter().any(|field| field.required) {
+                ""
+            } else {
+                " = ..."
+            };
+            self.parameters
+                .push((format!("args: {input}{default}, /"), String::new()));
+            return;
+        }
+        self.opening += "args: {";
+        self.closing.insert(0, '}');
+        for field in fields {
+            let code = format!(
+                "{}: {}",
+                source::string(&field.key),
+                module.key_annotation(field, true)
+            );
+            self.parameters.push((code, field.doc_with_default()));
+        }
+        if let Some(extra) = &shape.extra {
+            self.parameters
+                .push((format!("...: {}", module.annotation(extra)), String::new()));
+        }
+    }
+
+    /// Gives the docstring's section on the result.
+    fn give_result(
+        &mut self,
+        shape: &Shape,
+        convention: Convention,
+        module: &mut Module<'_>,
+    ) -> String {
+        let result = shape
+            .result
+            .as_ref()
+            .map(|result| module.annotation(result));
+        let mut notes = Vec::new();
+        let annotation = if convention == Convention::Hosted {
+            let is_text = shape.result == Some(Type::Scalar("str"));
+            notes.extend(
+                result
+                    .filter(|_| !is_text)
+                    .map(|result| format!("JSON of {result}.")),
+            );
+            Some(module.word("str"))
+        } else {
+            result.or_else(|| (module.style == Style::Pyi).then(|| module.word("Any")))
+        };
+        self.closing
+            .extend(annotation.map(|annotation| format!(" -> {annotation}")));
+        notes.extend(Some(shape.result_doc.clone()).filter(|doc| !doc.is_empty()));
+        if notes.is_empty() {
+            String::new()
+        } else {
+            format!("Returns: {}", notes.join(" "))
+        }
+    }
+
+    /// The signature on one line.
+    pub(crate) fn signature(&self) -> String {
+        let parameters = join(self.parameters.iter().map(|(code, _)| code.clone()), ", ");
+        format!("{}{parameters}{}", self.opening, self.closing)
+    }
+
+    pub(crate) fn write(&self, module: &mut Module<'_>) {
+        let style = module.style;
+        let mut head = self.signature();
+        let is_commented = self.parameters.iter().any(|(_, doc)| !doc.is_empty());
+        if is_commented || (style == Style::Pyi && head.len() > 100) {
+            let lines: String = self
+                .parameters
+                .iter()
+                .map(|(code, doc)| style.line(&format!("{code},"), doc))
+                .collect();
+            head = format!("{}\n{lines}{}", self.opening, self.closing);
+        }
+        let body = if self.doc.is_empty() {
+            " ...\n".to_owned()
+        } else {
+            format!("\n{}", style.docstring(&self.doc))
+        };
+        module.text += &format!("{head}:{body}{}", style.spacing());
+    }
+}
+
+/// A call of `stub` with `input`.
+pub(crate) fn example(stub: &Stub, input: &RawValue, convention: Convention) -> String {
+    let input = Json::parse(input);
+    let keywords = input.members().map(|(key, value)| {
+        let parameter = stub.shape().by_key(key)?;
+        Some(format!(
+            "{}={}",
+            parameter.python_name,
+            source::literal(value)
+        ))
+    });
+    let arguments = match keywords.collect::<Option<Vec<_>>>() {
+        Some(keywords) if convention != Convention::Hosted => keywords.join(", "),
+        _ => source::literal(&input),
+    };
+    let keyword = if convention == Convention::Blocking {
+        ""
+    } else {
+        "await "
+    };
+    format!("{keyword}{}({arguments})", stub.python_name())
+}
