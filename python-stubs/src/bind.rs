@@ -35,7 +35,7 @@ pub(crate) fn bind(stub: &Stub, arguments: &Arguments<'_>, convention: Conventio
         && !entries.is_empty()
         && !entries.iter().any(|(key, _)| shape.by_key(key).is_some());
     // Where both readings fail, the fault to report is that of the likelier one.
-    if !is_alone || (is_meant_for_first && !shape.is_open()) {
+    if !is_alone || (is_meant_for_first && !shape.is_open) {
         plainly().or_else(|fault| {
             spread().map_err(|other| if is_meant_for_first { fault } else { other })
         })
@@ -76,7 +76,7 @@ fn read(
     for (name, value) in keywords {
         match shape.by_keyword(name) {
             Some(parameter) => slots.push((&parameter.field.key, Some(parameter), value)),
-            None if shape.is_open() => slots.push((name, None, value)),
+            None if shape.is_open => slots.push((name, None, value)),
             None => return Err(unknown_keyword(shape, name)),
         }
     }

@@ -11,6 +11,8 @@ mod render;
 mod shape;
 mod source;
 mod stub;
+#[cfg(test)]
+mod tests;
 mod types;
 
 pub use arguments::{Arguments, Binding};

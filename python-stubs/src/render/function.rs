@@ -116,16 +116,19 @@ impl Function {
             .map(|parameter| &parameter.field)
             .collect();
         if module.style == Style::Pyi {
-            let input = if shape.is_open() {
-                module.annotation(&Type::Dict(Box::new(Type::Any)))
-            } else {
+            let mut forms = Vec::new();
+            if !fields.is_empty() {
                 let template = module.record(&fields, "");
-                module.define(
+                forms.push(module.define(
                     &names::class(&format!("{} input", stub.python_name())),
                     None,
                     template,
-                )
-            };
+                ));
+            }
+            if shape.is_open {
+                forms.push(module.annotation(&Type::Dict(Box::new(Type::Any))));
+            }
+            let input = forms.join(" | ");
             let default = if fields.iter().any(|field| field.required) {
                 ""
             } else {

@@ -25,6 +25,8 @@ pub(crate) struct Shape {
     positions: HashMap<String, usize>,
     /// The type of further arguments, if the schema says that it takes them.
     pub(crate) extra: Option<Type>,
+    /// Whether a keyword that names no parameter is passed on.
+    pub(crate) is_open: bool,
     /// What the schema says of the input as a whole.
     pub(crate) input_doc: String,
     pub(crate) result: Option<Type>,
@@ -83,6 +85,7 @@ impl Shape {
         Shape {
             positions: positions.collect(),
             parameters,
+            is_open: extra.is_some() || !object.declares_properties(),
             extra,
             input_doc: input_notes.text(),
             result: result.filter(|result| *result != Type::Any),
@@ -101,11 +104,6 @@ impl Shape {
     pub(crate) fn by_key(&self, key: &str) -> Option<&Parameter> {
         self.by_keyword(key)
             .filter(|parameter| parameter.field.key == key)
-    }
-
-    /// Whether a keyword that names no parameter is passed on.
-    pub(crate) fn is_open(&self) -> bool {
-        self.extra.is_some() || self.parameters.is_empty()
     }
 }
 

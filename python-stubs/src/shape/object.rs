@@ -75,6 +75,12 @@ impl<'a> Object<'a> {
         object
     }
 
+    pub(super) fn declares_properties(&self) -> bool {
+        self.members
+            .values()
+            .any(|member| !member.always.is_empty() || !member.sometimes.is_empty())
+    }
+
     fn add(&mut self, source: &'a Json, always: bool) {
         self.sources.push(source);
         for (key, schema) in source.get("properties").into_iter().flat_map(Json::members) {

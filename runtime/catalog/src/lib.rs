@@ -6,6 +6,8 @@ mod json;
 mod list;
 mod load;
 mod schema;
+#[cfg(test)]
+mod tests;
 mod tool;
 
 pub use error::{CatalogError, InputError};
