@@ -1,0 +1,60 @@
+//! Search over a [`Catalog`], with hits that a model can use at once.
+
+use std::sync::Arc;
+
+use toolcell_catalog::{Ranker, SearchError, Tool};
+
+use crate::Catalog;
+
+/// A tool that a search found.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Hit {
+    /// The tool itself.
+    pub tool: Tool,
+    /// What scripts call it, unless they cannot.
+    pub python_name: Option<String>,
+    /// Its signature, documentation and examples as the prompt would show them, or its JSON
+    /// definition if scripts cannot call it.
+    pub definition: String,
+}
+
+impl Catalog {
+    /// The best `limit` tools, deferred or not, for a query in plain words.
+    ///
+    /// A tool that the query names comes first, and a query with nothing relevant finds nothing.
+    /// The first search builds the index.
+    pub fn search(&self, query: &str, limit: usize) -> Result<Vec<Hit>, SearchError> {
+        let tools = match &self.ranker {
+            Some(ranker) => self.index().search_with(ranker.as_ref(), query, limit)?,
+            None => self.index().search(query, limit)?,
+        };
+        Ok(self.hits(tools))
+    }
+
+    /// The first `limit` tools that a case-insensitive regular expression matches: by name, then
+    /// by description, then by parameter. A custom ranker plays no part.
+    pub fn search_regex(&self, pattern: &str, limit: usize) -> Result<Vec<Hit>, SearchError> {
+        Ok(self.hits(self.index().search_regex(pattern, limit)?))
+    }
+
+    /// This catalog with `ranker` behind [`search`](Self::search) and scripts' `search_tools`.
+    /// Wrap it in [`Fused`](crate::Fused) to merge its order with BM25's.
+    #[must_use]
+    pub fn with_ranker(&self, ranker: impl Ranker + 'static) -> Catalog {
+        let mut catalog = self.clone();
+        catalog.ranker = Some(Arc::new(ranker));
+        catalog
+    }
+
+    fn hits(&self, tools: Vec<&Tool>) -> Vec<Hit> {
+        let hit = |tool: &Tool| Hit {
+            python_name: self.python_name(tool.name()).map(str::to_owned),
+            definition: self
+                .definition(tool.name())
+                .unwrap_or_else(|| serde_json::to_string(tool).expect("a tool is JSON")),
+            tool: tool.clone(),
+        };
+        tools.into_iter().map(hit).collect()
+    }
+}
