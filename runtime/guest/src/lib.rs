@@ -1,1 +1,11 @@
 //! The CPython image that toolcell runs scripts in.
+//!
+//! The image is one core WebAssembly module in which Python has already started. It imports the C
+//! library's system calls from the module `system`, and exports `memory`, the function `run`, and
+//! the addresses `errno` and `dirent` (room for the entry that `readdir` returns).
+
+/// The module, compressed with zstd.
+pub static IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/image.wasm.zst"));
+
+/// The SHA-256 of [`IMAGE`].
+pub static IMAGE_HASH: &[u8; 32] = include_bytes!(concat!(env!("OUT_DIR"), "/image.sha256"));

@@ -1,0 +1,138 @@
+"""Tools as Python sees them. The host binds and checks the arguments; a stub holds only a name."""
+
+import inspect
+import json
+import sys
+import types
+from collections.abc import Coroutine
+from typing import Any
+
+from . import errors, host, values
+from .loop import LOOP
+
+convention = "values"
+
+
+def _request(verb: str, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    try:
+        accepted, answer = host.request(f"{verb}\n{name}\n{values.encode((args, kwargs))}")
+    except (TypeError, ValueError) as error:
+        raise errors.ToolArgumentError(_explain_unsendable(name, args, kwargs, error)) from None
+    if accepted is not True:
+        raise errors.from_host(accepted, answer)
+    return answer
+
+
+def _explain_unsendable(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], error: Exception) -> str:
+    lone_dict = args[0] if len(args) == 1 and isinstance(args[0], dict) else None
+    culprit = "an argument"
+    for key, value in ((lone_dict or dict(enumerate(args, 1))) | kwargs).items():
+        try:
+            values.encode(value).encode()
+        except TypeError, ValueError:
+            culprit = f"argument {key!r} ({value!r:.80})"
+            break
+    reason = "it holds half of a surrogate pair" if isinstance(error, UnicodeError) else error
+    return f"{name}: {culprit} cannot be sent: {reason}\n{_describe(name).get('usage', '')}".rstrip()
+
+
+async def _call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    number = _request("call", name, args, kwargs)
+    reply = LOOP.unanswered[number] = LOOP.create_future()
+    try:
+        kind, text = await reply
+    finally:
+        if LOOP.unanswered.pop(number, None) is not None:
+            host.request(f"cancel\n{number}")
+    if kind == "json":
+        return values.DECODERS[convention](text)
+    if kind == "text":
+        return text
+    raise errors.from_host(kind, text)
+
+
+def _in_convention(name: str, call: Coroutine[Any, Any, Any]) -> Any:
+    if convention == "blocking":
+        return LOOP.run_until_complete(call)
+    call.__qualname__ = name  # For the warning that it was never awaited.
+    return call
+
+
+def _describe(name: str) -> dict[str, Any]:
+    return host.request(f"describe\n{name}") or {}
+
+
+class Tool:
+    def __init__(self, name: str) -> None:
+        self.__name__ = self.__qualname__ = name
+        if convention != "blocking":
+            inspect.markcoroutinefunction(self)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _in_convention(self.__name__, _call(self.__name__, args, kwargs))
+
+    def __repr__(self) -> str:
+        return f"<tool {self.__name__}>"
+
+    @property
+    def __doc__(self) -> str | None:  # type: ignore[override]
+        return _describe(self.__name__).get("definition")
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        kind, empty = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
+        parameters = _describe(self.__name__).get("parameters", [])
+        return inspect.Signature(
+            [inspect.Parameter(name, kind, default=empty if required else ...) for name, required in parameters]
+        )
+
+
+def search_tools(query: Any = None, limit: int = 5, regex: bool = False) -> Any:
+    """Finds tools. Returns a list of {"name", "definition"}, best first."""
+    if isinstance(query, dict):
+        return search_tools(**query)
+
+    async def search() -> Any:
+        hits = _request("search", "search_tools", (query, limit, bool(regex)), {})
+        define([hit["name"] for hit in hits])
+        return json.dumps(hits) if convention == "hosted" else values.DECODERS[convention](json.dumps(hits))
+
+    return _in_convention("search_tools", search())
+
+
+class _ToolsModule(types.ModuleType):
+    """Asks the host for what it lacks, so that a large catalog costs nothing until it is used."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__all__":
+            return host.request("names")
+        if name.startswith("__") or not _describe(name):
+            if name == "search_tools":
+                return search_tools
+            raise AttributeError(f"there is no tool named {name!r}", name=name, obj=self)
+        return _stubs.get(name) or Tool(name)
+
+    def __dir__(self) -> list[str]:
+        return [*self.__all__, "ToolError"]
+
+
+MODULE = _ToolsModule("tools", "The tools that this script can call.")
+vars(MODULE)["ToolError"] = errors.ToolError
+
+_stubs: dict[str, Tool] = {}
+
+
+def define(names: list[str]) -> None:
+    """Makes tools globals of the script, without replacing what it has bound to their names."""
+    scope = vars(sys.modules["__main__"])
+    for name in names:
+        if name not in _stubs:
+            _stubs[name] = Tool(name)
+        scope.setdefault(name, _stubs[name])
+
+
+def keep_only(names: list[str]) -> None:
+    scope = vars(sys.modules["__main__"])
+    for name in _stubs.keys() - names:
+        if scope.get(name) is _stubs.pop(name):
+            del scope[name]

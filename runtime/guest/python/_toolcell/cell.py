@@ -1,0 +1,114 @@
+"""Runs cells, one after another, in one namespace."""
+
+import asyncio
+import errno
+import inspect
+import io
+import json
+import sys
+import types
+from typing import Any, NoReturn
+
+from . import calls, host, source, tracebacks, values
+from .loop import LOOP
+
+_count = 0
+_streams: dict[str, io.TextIOWrapper] = {}
+
+
+def serve() -> NoReturn:
+    cell = host.request("ready")
+    while True:
+        return_code, limit = run(*cell)
+        cell = host.request(f"done\n{return_code}\n{limit}")
+
+
+def new_namespace() -> None:
+    global _count
+    _count = 0
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    vars(main).update(asyncio=asyncio, json=json, __file__="cell.py", __builtins__=sys.modules["builtins"])
+
+
+def run(code_size: int, convention: str, tools: list[str], tools_changed: bool) -> tuple[int, str]:
+    """Returns the return code, and the limit that the script failed on or ""."""
+    global _count
+    _count += 1
+    code = host.announced_text(code_size)
+    calls.convention = convention
+    if tools_changed:
+        calls.keep_only(tools)
+    calls.define(tools)
+    restore_streams()
+
+    outcome = _outcome_of(_execute, code, "cell.py" if _count == 1 else f"cell_{_count}.py")
+    cleanup = _outcome_of(LOOP.end_cell)
+    restore_streams()
+    return outcome if outcome[0] else cleanup
+
+
+def _execute(text: str, filename: str) -> None:
+    code = source.compile_cell(text, filename)
+    scope = vars(sys.modules["__main__"])
+    returns = source.RETURNED in code.co_names
+    if returns:
+        scope[source.RETURNED] = None
+    if code.co_flags & inspect.CO_COROUTINE:
+        LOOP.run_until_complete(eval(code, scope))
+    else:
+        exec(code, scope)
+    if returns and (returned := scope.pop(source.RETURNED)):
+        print(values.encode(returned[0], ": ", ", "))
+
+
+def _outcome_of(function: Any, *args: Any) -> tuple[int, str]:
+    try:
+        function(*args)
+    except SystemExit as stop:
+        if stop.code is None or isinstance(stop.code, int):
+            return (stop.code or 0) & 0xFF, ""
+        restore_streams()
+        print(stop.code, file=sys.stderr)
+        return 1, ""
+    except BaseException as error:
+        try:
+            restore_streams()
+            tracebacks.report(error)
+        except MemoryError:
+            return 1, "memory"
+        return 1, _limit_behind(error)
+    return 0, ""
+
+
+def _limit_behind(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, MemoryError):
+        return "memory"
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        return "scratch"
+    limit = vars(error).get("limit", vars(type(error)).get("limit"))
+    return limit if isinstance(limit, str) and limit.isidentifier() else ""
+
+
+def restore_streams() -> None:
+    """Puts back unbuffered streams, so that output survives a kill, after flushing the script's own."""
+    for descriptor, name in ((1, "stdout"), (2, "stderr")):
+        current, ours = getattr(sys, name, None), _streams.get(name)
+        try:
+            if current is not None:
+                current.flush()
+        except Exception:
+            pass  # The script closed or broke it.
+        # Freeing the script's wrapper closes the file under it, so that comes before the check.
+        setattr(sys, name, ours)
+        del current
+        if not _is_usable(ours):
+            raw = io.FileIO(descriptor, "w", closefd=False)
+            ours = _streams[name] = io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True)
+            setattr(sys, name, ours)
+            setattr(sys, f"__{name}__", ours)
+
+
+def _is_usable(stream: io.TextIOWrapper | None) -> bool:
+    return stream is not None and stream.buffer is not None and not stream.closed

@@ -1,0 +1,192 @@
+"""The one event loop. It is re-entrant, so `asyncio.run` works at any depth and beside `await`."""
+
+import asyncio
+import heapq
+import sys
+import time
+from asyncio import events, tasks
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from . import errors, host, tracebacks
+
+# Calls leave when the loop goes idle. A loop that stays busy lets them out after this many turns,
+# and after twice as many each time that nothing comes back.
+_FEWEST_BUSY_TURNS = 64
+_MOST_BUSY_TURNS = 8192
+
+_swap_current_task = tasks._swap_current_task  # type: ignore[attr-defined]
+
+
+class Loop(asyncio.BaseEventLoop):
+    _ready: Any
+    _scheduled: Any
+    _stopping: bool
+
+    def __init__(self) -> None:
+        self.unanswered: dict[int, asyncio.Future[tuple[str, str]]] = {}
+        self._busy_turns = 0
+        self._patience = _FEWEST_BUSY_TURNS
+        self._depth = 0
+        self.made_tasks = False
+        super().__init__()
+
+    def run_until_complete(self, future: Awaitable[Any]) -> Any:
+        if not isinstance(future, Awaitable):
+            raise TypeError(f"a coroutine or another awaitable is required, got {future!r}")
+        task = asyncio.ensure_future(future, loop=self)
+        try:
+            self._run_until(task.done)
+        except BaseException:
+            if task.done() and not task.cancelled():
+                task.exception()  # It is being raised, so do not report it as never retrieved.
+            raise
+        return task.result()
+
+    def run_forever(self) -> None:
+        try:
+            self._run_until(lambda: self._stopping)
+        finally:
+            self._stopping = False
+
+    def _run_until(self, finished: Callable[[], bool]) -> None:
+        outer_loop = events._get_running_loop()
+        events._set_running_loop(self)
+        outer_task = _swap_current_task(self, None)
+        self._depth += 1
+        try:
+            while not finished():
+                self._turn()
+        finally:
+            self._depth -= 1
+            _swap_current_task(self, outer_task)
+            events._set_running_loop(outer_loop)
+
+    def _turn(self) -> None:
+        ready, timers = self._ready, self._scheduled
+        while timers and timers[0]._cancelled:
+            heapq.heappop(timers)._scheduled = False
+
+        if not ready:
+            if not timers and not self.unanswered:
+                raise errors.DeadlockError(tracebacks.describe_deadlock(asyncio.all_tasks(self)))
+            self._wait(repr(float(timers[0]._when)) if timers else "")
+        elif self.unanswered:
+            self._busy_turns += 1
+            if self._busy_turns >= self._patience:
+                self._patience = min(2 * self._patience, _MOST_BUSY_TURNS)
+                self._wait("0")
+
+        if timers:
+            now = time.monotonic()
+            while timers and timers[0]._when <= now:
+                timer = heapq.heappop(timers)
+                timer._scheduled = False
+                ready.append(timer)
+
+        # A nested run may drain the queue under us.
+        for _ in range(len(ready)):
+            if not ready:
+                break
+            handle = ready.popleft()
+            if not handle._cancelled:
+                handle._run()
+
+    def _wait(self, until: str) -> None:
+        """Sends the calls made so far, and returns on a reply or when `time.monotonic()` is `until`."""
+        self._busy_turns = 0
+        for number, kind, size in host.request("wait\n" + until):
+            self._patience = _FEWEST_BUSY_TURNS
+            text = host.announced_text(size)
+            future = self.unanswered.pop(number, None)
+            if future is not None and not future.done():
+                future.set_result((kind, text))
+
+    def create_task(self, coro: Any, **options: Any) -> Any:
+        self.made_tasks = True
+        return super().create_task(coro, **options)
+
+    def cancel_tasks(self, keep: set[asyncio.Task[Any]]) -> None:
+        while left := asyncio.all_tasks(self) - keep:
+            # By name, which counts up, because the order of a set of tasks follows their addresses.
+            ordered = sorted(left, key=lambda task: (len(task.get_name()), task.get_name()))
+            for task in ordered:
+                task.cancel()
+            self.run_until_complete(asyncio.wait(ordered))
+
+    def end_cell(self) -> None:
+        try:
+            if self.made_tasks or self._ready or self._scheduled or self.unanswered:
+                self.cancel_tasks(keep=set())
+        finally:
+            self.made_tasks = False
+            self._ready.clear()
+            self._scheduled.clear()
+            self.unanswered.clear()
+
+    def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> asyncio.Future[Any]:
+        async def inline() -> Any:
+            return func(*args)
+
+        task: asyncio.Future[Any] = self.create_task(inline())
+        return task
+
+    def is_running(self) -> bool:
+        return self._depth > 0
+
+    def close(self) -> None:
+        """Every loop that a script makes is this one, so it stays open."""
+
+    async def shutdown_asyncgens(self) -> None:
+        """Generators may be used by a later cell; abandoned ones are closed as they are freed."""
+
+    def _write_to_self(self) -> None:
+        """There is no other thread to wake."""
+
+    def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:
+        """Cancelled timers are dropped when they come due."""
+
+
+LOOP = Loop()
+
+
+class Runner:
+    """`asyncio.Runner`, cancelling only the tasks that were made under it."""
+
+    def __init__(self, *, debug: bool | None = None, loop_factory: Any = None) -> None:
+        self._outer_tasks = asyncio.all_tasks(LOOP)
+
+    def __enter__(self) -> "Runner":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def get_loop(self) -> Loop:
+        return LOOP
+
+    def run(self, coro: Any, *, context: Any = None) -> Any:
+        return LOOP.run_until_complete(coro if context is None else LOOP.create_task(coro, context=context))
+
+    def close(self) -> None:
+        LOOP.cancel_tasks(keep=self._outer_tasks)
+
+
+def run(main: Awaitable[Any], *, debug: bool | None = None, loop_factory: Any = None) -> Any:
+    with Runner() as runner:
+        return runner.run(main)
+
+
+class _Policy(events._BaseDefaultEventLoopPolicy):
+    def get_event_loop(self) -> Loop:
+        return LOOP
+
+    def new_event_loop(self) -> Loop:
+        return LOOP
+
+
+def install() -> None:
+    events._set_event_loop_policy(_Policy())
+    for module in (asyncio, asyncio.runners):
+        vars(module).update(run=run, Runner=Runner)
+    sys.set_asyncgen_hooks(finalizer=LOOP._asyncgen_finalizer_hook)  # type: ignore[attr-defined]

@@ -1,0 +1,90 @@
+"""Brings the interpreter to the state that every session starts from. Runs once, during the bake."""
+
+import builtins
+import gc
+import importlib
+import json
+import linecache
+import os
+import sys
+import tempfile
+import time
+from typing import Any
+
+from . import calls, cell, errors, host, loop, missing, stdlib, strftime, tracebacks
+
+# Importing these in a script costs nothing. The rest of the library is imported on demand.
+_PRELOADED = """
+    __future__ _strptime abc argparse array base64 bisect calendar collections contextlib copy csv dataclasses
+    datetime decimal difflib encodings.ascii encodings.cp1252 encodings.latin_1 encodings.utf_8_sig enum fnmatch
+    fractions functools glob gzip hashlib heapq hmac html html.parser io itertools logging math operator pathlib
+    pickle pprint queue random re secrets shutil sqlite3 statistics string struct textwrap tomllib typing
+    unicodedata urllib.parse uuid warnings xml.etree.ElementTree zipfile zoneinfo
+"""
+
+# Exercises the paths that every script takes, so that the interpreter has specialised them.
+_WARM_UP = "rows = await asyncio.gather(tool(a=1), tool('b'))\nrows.append(await tool({'c': [2.5]}))\n"
+
+
+def prepare() -> None:
+    stdlib.install()
+    for name in _PRELOADED.split():
+        importlib.import_module(name)
+    loop.install()
+    missing.install()
+    tracebacks.install()
+    time.strftime = strftime.strftime  # type: ignore[assignment]
+    _let_loads_pass_parsed_values()
+    vars(builtins).update(ToolError=errors.ToolError, search_tools=calls.search_tools, tools=calls.MODULE)
+    sys.modules["tools"] = calls.MODULE
+    sys.set_int_max_str_digits(0)  # The CPU limit already bounds what this guards against.
+
+    _warm_up()
+    _forget_the_bake()
+    gc.collect()
+    gc.freeze()  # A collection would write to every page of the image that holds an object.
+    gc.set_threshold(20_000)  # Parsing a result makes many containers and no cycles.
+
+
+def _let_loads_pass_parsed_values() -> None:
+    """Models trained on results that are text call `json.loads` on them."""
+    parse = json.loads
+
+    def loads(s: Any, **options: Any) -> Any:
+        if isinstance(s, dict | list) and calls.convention != "hosted":
+            return s
+        return parse(s, **options)
+
+    loads.__doc__ = parse.__doc__
+    json.loads = loads
+
+
+def _warm_up() -> None:
+    numbers = iter(range(sys.maxsize))
+    texts: list[str] = []
+
+    def request(text: str) -> Any:
+        if text.startswith("call"):
+            return True, next(numbers)
+        texts.extend('{"id": [1, "a"]}' for _ in loop.LOOP.unanswered)
+        return [(number, "json", 1) for number in loop.LOOP.unanswered]
+
+    real = host.request, host.announced_text
+    host.request, host.announced_text = request, lambda size: texts.pop()
+    for code in [_WARM_UP, "total = 1 + 1"] * 40:
+        cell.new_namespace()
+        texts.append(code)
+        outcome = cell.run(1, "values", ["tool"], False)
+        assert outcome == (0, ""), outcome
+    calls.keep_only([])
+    host.request, host.announced_text = real
+    cell.new_namespace()
+
+
+def _forget_the_bake() -> None:
+    os.environ.clear()
+    sys.argv[:] = ["cell.py"]
+    sys.path[:] = [""]
+    sys.path_importer_cache.clear()
+    linecache.clearcache()
+    tempfile.tempdir = "/tmp"

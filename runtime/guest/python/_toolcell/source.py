@@ -1,0 +1,127 @@
+"""Compiles a script as models write it: in Markdown fences, indented, or with a top-level return."""
+
+import ast
+import linecache
+import re
+from types import CodeType
+from typing import Any
+
+_FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*([\w+-]*)\s*")
+_PYTHON_FENCES = {"", "py", "python", "python3", "ipython"}
+
+# The global that a top-level `return` sets, to a tuple of its value or an empty one.
+RETURNED = "__returned__"
+
+
+def compile_cell(text: str, filename: str) -> CodeType:
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    try:
+        return _compile(_remember(text, filename), filename)
+    except SyntaxError:
+        pass  # Valid scripts never pay for the repairs, and are never changed by them.
+
+    lines = _without_fences(text.split("\n"))
+    first = next((line for line in lines if line.strip() and not line.lstrip().startswith("#")), "")
+    margin = first[: len(first) - len(first.lstrip())]
+    if all(line.startswith(margin) or not line.strip() or line.lstrip().startswith("#") for line in lines):
+        tree = _parse(_remember("\n".join(line.removeprefix(margin) for line in lines), filename), filename)
+    else:
+        tree = _parse_indented(_remember("\n".join(lines), filename), filename)
+    return _compile(_with_returns_as_breaks(tree), filename)
+
+
+def _compile(source: str | ast.Module, filename: str, flags: int = 0) -> Any:
+    return compile(source, filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT | flags, dont_inherit=True)
+
+
+def _parse(text: str, filename: str) -> ast.Module:
+    tree: ast.Module = _compile(text, filename, ast.PyCF_ONLY_AST)
+    return tree
+
+
+def _parse_indented(text: str, filename: str) -> ast.Module:
+    """For indented code whose multi-line strings reach the left edge, and must keep their text."""
+    try:
+        tree = ast.increment_lineno(_parse("if 1:\n" + text, filename), -1)
+    except SyntaxError as error:
+        error.lineno = error.end_lineno = max((error.lineno or 1) - 1, 1)
+        raise
+    block = tree.body[0]
+    assert isinstance(block, ast.If)
+    tree.body[:1] = block.body
+    return tree
+
+
+def _remember(text: str, filename: str) -> str:
+    """Lets tracebacks and `inspect` show the source."""
+    linecache.cache[filename] = (len(text), None, [line + "\n" for line in text.split("\n")], filename)
+    return text
+
+
+def _without_fences(lines: list[str]) -> list[str]:
+    """Blanks the fences and what is outside them, which keeps the line numbers."""
+    fences = [(number, match) for number, line in enumerate(lines) if (match := _FENCE.fullmatch(line))]
+    if not fences:
+        return lines
+    start, end = fences[0][0], fences[-1][0]
+    if start == end:
+        # A lone fence opens the code, or closes it when nothing follows.
+        start, end = (start, len(lines)) if "".join(lines[start + 1 :]).strip() else (-1, end)
+    outermost = [line if start < number < end else "" for number, line in enumerate(lines)]
+    if len(fences) <= 2:
+        return lines if _parses(lines) else outermost
+    if _parses(lines):
+        return lines
+    if _parses(outermost):
+        return outermost
+
+    kept = [""] * len(lines)
+    for (opening, match), (closing, _) in zip(fences[::2], fences[1::2], strict=False):
+        if match[2].lower() in _PYTHON_FENCES:
+            kept[opening + 1 : closing] = lines[opening + 1 : closing]
+    return kept
+
+
+def _parses(lines: list[str]) -> bool:
+    """Whether this is Python already, so that any fences in it are inside strings."""
+    text = "\n".join(lines)
+    for attempt in (text, "if 1:\n" + text):
+        try:
+            _parse(attempt, "<fences>")
+        except SyntaxError:
+            continue
+        return True
+    return False
+
+
+def _with_returns_as_breaks(tree: ast.Module) -> ast.Module:
+    """An exception would be seen by `except` and `with` blocks on its way out; `break` is not."""
+    futures = [i for i, node in enumerate(tree.body) if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
+    start = futures[-1] + 1 if futures else 0
+    returns = _Returns()
+    body = returns.visit(ast.Module(tree.body[start:], [])).body
+    if returns.count:
+        tree.body[start:] = [ast.While(ast.Constant(True), [*body, ast.Break()], [])]
+    return ast.fix_missing_locations(tree)
+
+
+class _Returns(ast.NodeTransformer):
+    count = 0
+
+    def visit(self, node: ast.AST) -> Any:
+        match node:
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | ast.expr():
+                return node
+            case ast.Return(value):
+                self.count += 1
+                returned = ast.Tuple([value] if value else [], ast.Load())
+                statements = [ast.Assign([ast.Name(RETURNED, ast.Store())], returned), ast.Break()]
+                return [ast.copy_location(statement, node) for statement in statements]
+            case ast.For() | ast.AsyncFor() | ast.While():
+                before = self.count
+                self.generic_visit(node)
+                if self.count == before:
+                    return node
+                returning = ast.Compare(ast.Name(RETURNED, ast.Load()), [ast.IsNot()], [ast.Constant(None)])
+                return [node, ast.copy_location(ast.If(returning, [ast.Break()], []), node)]
+        return self.generic_visit(node)

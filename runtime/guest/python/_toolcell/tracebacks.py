@@ -1,0 +1,43 @@
+"""Tracebacks as the script's author needs them: their frames, not ours, and advice on what is missing."""
+
+import asyncio
+import linecache
+import sys
+import traceback
+from collections.abc import Iterable
+from typing import Any
+
+from . import missing
+
+_HIDDEN = (__file__.removesuffix("tracebacks.py"), "/0/_toolcell_app.py", "/python/asyncio/", "<frozen importlib")
+
+
+def install() -> None:
+    """Filters where the `traceback` module collects frames, which also covers `print_exc` and logging."""
+    extract = traceback.StackSummary._extract_from_extended_frame_gen  # type: ignore[attr-defined]
+
+    def extract_visible(frames: Iterable[Any], **options: Any) -> Any:
+        return extract((item for item in frames if not item[0].f_code.co_filename.startswith(_HIDDEN)), **options)
+
+    traceback.StackSummary._extract_from_extended_frame_gen = staticmethod(extract_visible)  # type: ignore[attr-defined]
+
+
+def report(error: BaseException) -> None:
+    if advice := missing.advice_for(error):
+        error.add_note(advice)
+    traceback.print_exception(error, file=sys.stderr)
+
+
+def describe_deadlock(tasks: Iterable[asyncio.Task[Any]]) -> str:
+    places = set()
+    for task in tasks:
+        waiting: Any = task.get_coro()
+        while frame := getattr(waiting, "cr_frame", None):
+            if not frame.f_code.co_filename.startswith(_HIDDEN):
+                places.add((frame.f_code.co_filename, frame.f_lineno))
+            waiting = waiting.cr_await
+    lines = [
+        f'\n  waiting in "{name}", line {line}: {linecache.getline(name, line).strip()}'
+        for name, line in sorted(places)[:10]
+    ]
+    return "deadlock: every task is waiting, and no tool call or timer is left to wake one" + "".join(lines)

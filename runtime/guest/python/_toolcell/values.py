@@ -1,0 +1,129 @@
+"""Python values to JSON text and back."""
+
+import dataclasses
+import datetime
+import enum
+import json
+import os
+import types
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Set
+from decimal import Decimal
+from fractions import Fraction
+from json.encoder import c_make_encoder, encode_basestring  # type: ignore[attr-defined]
+from typing import Any
+
+
+class _Digits(str):
+    """A number that goes into JSON exactly as it is written."""
+
+
+class _HasDecimalError(Exception):
+    pass
+
+
+def _convert(value: Any) -> Any:
+    match value:
+        case datetime.date() | datetime.time():
+            return value.isoformat()
+        case Decimal():
+            raise _HasDecimalError
+        case Fraction():
+            return float(value)
+        case enum.Enum():
+            return value.value
+        case uuid.UUID() | os.PathLike():
+            return str(value)
+        case Mapping():
+            return dict(value)
+        case types.SimpleNamespace():
+            return vars(value)
+        case set() | frozenset():
+            return _in_stable_order(value)
+        case _ if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        case Iterable() if not isinstance(value, bytes | bytearray | memoryview) and iter(value) is not value:
+            return list(value)
+    advice = " (is an `await` missing?)" if isinstance(value, types.CoroutineType) else ""
+    raise TypeError(f"a value of type {type(value).__name__} cannot be written as JSON{advice}")
+
+
+def _in_stable_order(items: Set[Any]) -> list[Any]:
+    try:
+        return sorted(items)
+    except TypeError:
+        return list(items)
+
+
+def _convert_with_decimals(value: Any) -> Any:
+    if not isinstance(value, Decimal):
+        return _convert(value)
+    return _Digits(value) if value.is_finite() else float(value)
+
+
+def _quote_unless_digits(text: str) -> str:
+    return str(text) if type(text) is _Digits else encode_basestring(text)
+
+
+def encode(value: Any, colon: str = ":", comma: str = ",") -> str:
+    """Raises TypeError or ValueError for what JSON cannot hold."""
+    try:
+        encoder = c_make_encoder({}, _convert, encode_basestring, None, colon, comma, False, False, False)
+        return "".join(encoder(value, 0))
+    except _HasDecimalError:
+        pass
+    encoder = c_make_encoder({}, _convert_with_decimals, _quote_unless_digits, None, colon, comma, False, False, False)
+    return "".join(encoder(value, 0))
+
+
+class Record(dict[str, Any]):
+    """A JSON object whose keys are also attributes."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(f"no field {name!r}; the fields are {list(self)}") from None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[name] = value
+
+
+class _RecordWithMethodNames(Record):
+    """Has a key such as "items", so `order.items` is the field and `order.items()` the method."""
+
+    __slots__ = ()
+
+    def __getattribute__(self, name: str) -> Any:
+        found = super().__getattribute__(name)
+        if name not in _DICT_METHODS or name not in self:
+            return found
+        field = self[name]
+        if type(field) in (list, Record, str, int, float):
+            kind = type(field)
+            members = {"__call__": staticmethod(found), "__reduce_ex__": lambda this, _: (kind, (kind(this),))}
+            field = self[name] = type(kind.__name__, (kind,), members)(field)
+        return field if callable(field) else found
+
+
+_DICT_METHODS = frozenset(name for name in vars(dict) if not name.startswith("_"))
+
+
+def _record(fields: dict[str, Any]) -> Record:
+    return Record(fields) if _DICT_METHODS.isdisjoint(fields) else _RecordWithMethodNames(fields)
+
+
+def _as_text(text: str) -> str:
+    """A JSON string is the text that it holds, as it would be in a `tool_result`."""
+    return _decode(text) if text.startswith('"') else text  # type: ignore[no-any-return]
+
+
+_decode = json.JSONDecoder().decode
+
+DECODERS: dict[str, Callable[[str], Any]] = {
+    "values": _decode,
+    "hosted": _as_text,
+    "blocking": json.JSONDecoder(object_hook=_record).decode,
+}
