@@ -1,1 +1,61 @@
-//! Run a model's Python script against tools, in sandboxed CPython.
+//! Runs a model's Python script against tools, in sandboxed CPython.
+//!
+//! The script pauses at each tool call, and only what it prints comes back.
+//!
+//! ```
+//! use serde_json::{Value, json};
+//! use toolcell::{Runtime, Tool, Toolbox};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let schema = json!({"type": "object", "properties": {"sku": {"type": "string"}}});
+//! let tools = Toolbox::new().tool(Tool::new("stock", "Units on hand.", &schema)?, |input: Value| async move {
+//!     Ok::<_, String>(if input["sku"] == "A1" { 7 } else { 0 })
+//! })?;
+//!
+//! let result = Runtime::new()?.run("print(sum(await asyncio.gather(stock('A1'), stock('B2'))))", &tools).await?;
+//! assert_eq!(result.stdout, "7\n");
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! [`Runtime::run`] calls the tools for you. To answer calls yourself, keep state between cells or
+//! save a paused script, use a [`Session`]. Scripts run on the library's own threads, so its futures
+//! work on any executor.
+
+mod budget;
+mod call;
+mod catalog;
+mod checkpoint;
+mod driver;
+mod engine;
+mod error;
+mod journal;
+mod limit;
+mod machine;
+mod runtime;
+mod search;
+mod session;
+mod step;
+mod system;
+mod toolbox;
+mod workers;
+
+pub use futures::future::BoxFuture;
+pub use toolcell_catalog::{
+    CatalogError, Fused, InputError, Ranker, RankerError, SearchError, Tool,
+};
+pub use toolcell_policies::{Limits, Policy, PolicyError};
+pub use toolcell_stubs::Convention;
+
+pub use call::{Call, Caller, Reply};
+pub use catalog::Catalog;
+pub use checkpoint::{CheckpointError, CheckpointInfo, SavedCell, inspect};
+pub use driver::Tools;
+pub use error::Error;
+pub use limit::Limit;
+pub use runtime::{Runtime, RuntimeStats};
+pub use search::Hit;
+pub use session::{FileInfo, Session};
+pub use step::{CellResult, Step, Stream, Usage};
+pub use toolbox::Toolbox;

@@ -1,0 +1,139 @@
+//! Tool calls and their replies.
+
+use std::{sync::Arc, time::Instant};
+
+use serde::{Deserialize, Serialize, Serializer, de::IgnoredAny, ser::SerializeStruct};
+use serde_json::value::RawValue;
+
+use crate::Error;
+
+/// A call that the host has checked against the catalog and the policy.
+///
+/// It serialises as a `tool_use` block.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Call {
+    /// The same after a restore, so it serves as an idempotency key.
+    pub id: String,
+    /// The tool's name in the catalog, which may differ from its Python name.
+    pub name: String,
+    /// A JSON object that fits the tool's schema.
+    pub input: Arc<RawValue>,
+    /// The cell that made the call.
+    pub caller: Caller,
+    /// The policy wants a yes before the tool runs. Answer a no with [`Call::refuse`].
+    pub needs_approval: bool,
+    /// From then on, a `resume` raises `TimeoutError` in the script. Calls that need approval do not
+    /// expire, and a restore starts the time again.
+    pub expires: Option<Instant>,
+    pub(crate) number: u64,
+}
+
+/// The cell that a call came from. The host stamps it; a script cannot.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "type", rename = "code_execution_20260120")]
+#[non_exhaustive]
+pub struct Caller {
+    /// The id that the cell was started with.
+    pub tool_id: String,
+}
+
+/// The answer to one [`Call`].
+#[derive(Clone, Debug)]
+pub struct Reply {
+    id: String,
+    pub(crate) number: u64,
+    pub(crate) kind: ReplyKind,
+    pub(crate) text: Arc<str>,
+}
+
+/// Checkpoints store the position of a variant: add new ones at the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum ReplyKind {
+    Json,
+    Text,
+    Failed,
+    TimedOut,
+    TooLarge,
+}
+
+impl Call {
+    /// Answers with a value. One that cannot be serialised fails the call.
+    pub fn reply(&self, value: &(impl Serialize + ?Sized)) -> Reply {
+        match serde_json::to_string(value) {
+            Ok(json) => self.answer(ReplyKind::Json, json),
+            Err(error) => self.fail(format!(
+                "the result of {} cannot be written as JSON: {error}",
+                self.name
+            )),
+        }
+    }
+
+    /// Answers with JSON text, which reaches the script with its key order and digits untouched.
+    pub fn reply_json(&self, text: impl Into<String>) -> Result<Reply, Error> {
+        let text = text.into();
+        serde_json::from_str::<IgnoredAny>(&text).map_err(Error::InvalidJson)?;
+        Ok(self.answer(ReplyKind::Json, text.trim_ascii()))
+    }
+
+    /// Answers with text, which is a `str` in the script under every convention.
+    pub fn reply_text(&self, text: impl Into<String>) -> Reply {
+        self.answer(ReplyKind::Text, text.into())
+    }
+
+    /// Raises `ToolError(message)` in the script.
+    pub fn fail(&self, message: impl Into<String>) -> Reply {
+        self.answer(ReplyKind::Failed, message.into())
+    }
+
+    /// Raises a `ToolError` which says that approval was refused.
+    pub fn refuse(&self) -> Reply {
+        self.fail(format!(
+            "{} was not called: it needs approval, which was refused",
+            self.name
+        ))
+    }
+
+    /// Raises `TimeoutError` in the script.
+    pub fn time_out(&self) -> Reply {
+        self.answer(ReplyKind::TimedOut, "")
+    }
+
+    pub(crate) fn answer(&self, kind: ReplyKind, text: impl Into<Arc<str>>) -> Reply {
+        Reply {
+            id: self.id.clone(),
+            number: self.number,
+            kind,
+            text: text.into(),
+        }
+    }
+}
+
+impl Serialize for Call {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut block = serializer.serialize_struct("Call", 5)?;
+        block.serialize_field("type", "tool_use")?;
+        block.serialize_field("id", &self.id)?;
+        block.serialize_field("name", &self.name)?;
+        block.serialize_field("input", &*self.input)?;
+        block.serialize_field("caller", &self.caller)?;
+        block.end()
+    }
+}
+
+impl Reply {
+    /// The id of the call that this answers.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The JSON, the text or the error message.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether it raises in the script.
+    pub fn is_error(&self) -> bool {
+        !matches!(self.kind, ReplyKind::Json | ReplyKind::Text)
+    }
+}

@@ -1,0 +1,215 @@
+//! Tools, with what is derived from them once and shared by every session.
+
+use std::{
+    fmt,
+    sync::{Arc, LazyLock, Mutex, OnceLock},
+};
+
+use serde_json::json;
+use toolcell_catalog::{SearchIndex, ToolList};
+use toolcell_stubs::{PromptLimits, Stubs};
+
+use crate::{CatalogError, Convention, Limits, Policy, Ranker, Tool, workers::lock};
+
+/// The tools that scripts may call. Build it once: clones are cheap, and a script starts as fast
+/// with thousands of tools as with three.
+#[derive(Clone, Default)]
+pub struct Catalog {
+    shared: Arc<Shared>,
+    convention: Convention,
+    /// For the prompt. `None` is the default policy's.
+    limits: Option<Arc<Limits>>,
+    pub(crate) ranker: Option<Arc<dyn Ranker>>,
+}
+
+#[derive(Default)]
+struct Shared {
+    list: ToolList,
+    stubs: OnceLock<Stubs>,
+    index: OnceLock<SearchIndex>,
+    names_digest: OnceLock<u32>,
+    /// What the last policy left of the list; `None` when it left everything.
+    permitted: Mutex<Option<(Policy, Option<Arc<Shared>>)>>,
+}
+
+impl Shared {
+    fn of(list: ToolList) -> Arc<Self> {
+        Arc::new(Self {
+            list,
+            ..Self::default()
+        })
+    }
+}
+
+impl Catalog {
+    /// Where any tool names code execution as a caller, only those that do can be called from code.
+    /// Otherwise all can, unless they are marked `direct` only.
+    pub fn new(tools: impl IntoIterator<Item = Tool>) -> Result<Self, CatalogError> {
+        ToolList::new(tools).map(Self::of)
+    }
+
+    /// Reads an array of tools or `{"tools": [...]}`, in Anthropic's, OpenAI's or MCP's shape.
+    pub fn from_json(text: &str) -> Result<Self, CatalogError> {
+        ToolList::from_json(text).map(Self::of)
+    }
+
+    /// As [`Catalog::from_json`], but only tools that opt in through `allowed_callers` can be called from code.
+    pub fn from_json_opt_in(text: &str) -> Result<Self, CatalogError> {
+        ToolList::from_json_opt_in(text).map(Self::of)
+    }
+
+    fn of(list: ToolList) -> Self {
+        Self {
+            shared: Shared::of(list),
+            ..Self::default()
+        }
+    }
+
+    /// In the order in which they were given.
+    pub fn tools(&self) -> &[Tool] {
+        self.list().tools()
+    }
+
+    /// The tool with this name on the wire.
+    pub fn get(&self, name: &str) -> Option<&Tool> {
+        self.list().get(name)
+    }
+
+    /// Schemas that are enforced only in part, and why.
+    pub fn warnings(&self) -> &[String] {
+        self.list().warnings()
+    }
+
+    /// The tools that `keep` selects.
+    pub fn filter(&self, keep: impl Fn(&Tool) -> bool) -> Self {
+        Self {
+            shared: Shared::of(self.list().filter(keep)),
+            ..self.clone()
+        }
+    }
+
+    /// Without the tools that the policy denies, and with its limits in the prompt.
+    pub fn with_policy(&self, policy: &Policy) -> Self {
+        let shared = policy
+            .has_tool_rules()
+            .then(|| self.permitted_by(policy))
+            .flatten();
+        let shared = shared.unwrap_or_else(|| self.shared.clone());
+        Self {
+            shared,
+            limits: Some(Arc::new(policy.limits.clone())),
+            ..self.clone()
+        }
+    }
+
+    fn permitted_by(&self, policy: &Policy) -> Option<Arc<Shared>> {
+        let mut cached = lock(&self.shared.permitted);
+        cached.take_if(|(last, _)| last != policy);
+        let (_, permitted) = cached.get_or_insert_with(|| {
+            let list = self.list().filter(|tool| {
+                policy
+                    .access(tool.name(), tool.read_only(), tool.destructive())
+                    .allowed
+            });
+            (
+                policy.clone(),
+                (list.tools().len() < self.tools().len()).then(|| Shared::of(list)),
+            )
+        });
+        permitted.clone()
+    }
+
+    /// Sets how scripts call tools: in the prompt and stubs, and in sessions that start with this catalog.
+    pub fn with_convention(&self, convention: Convention) -> Self {
+        Self {
+            convention,
+            ..self.clone()
+        }
+    }
+
+    /// How scripts call these tools.
+    pub fn convention(&self) -> Convention {
+        self.convention
+    }
+
+    /// What a model needs to write scripts: the convention, the limits and the tools that are not deferred.
+    pub fn prompt(&self) -> String {
+        static DEFAULT: LazyLock<Policy> = LazyLock::new(Policy::default);
+        let &Limits {
+            cpu_seconds,
+            sleep_seconds,
+            calls,
+            memory_mib,
+            output_kib,
+            ..
+        } = self.limits.as_deref().unwrap_or_else(|| &DEFAULT.limits);
+        self.stubs().prompt(
+            self.convention,
+            &PromptLimits {
+                cpu_seconds,
+                sleep_seconds,
+                calls,
+                memory_mib,
+                output_kib,
+            },
+        )
+    }
+
+    /// The tools as a `.pyi` file.
+    pub fn pyi(&self) -> String {
+        self.stubs().pyi(self.convention)
+    }
+
+    /// One tool as the prompt shows it, if it can be called from code.
+    pub fn definition(&self, tool: &str) -> Option<String> {
+        Some(self.stubs().for_tool(tool)?.definition(self.convention))
+    }
+
+    /// What scripts call a tool, if they can.
+    pub fn python_name(&self, tool: &str) -> Option<&str> {
+        Some(self.stubs().for_tool(tool)?.python_name())
+    }
+
+    /// The one tool to give a model: `run_python(code)`, described by [`Catalog::prompt`].
+    pub fn code_tool(&self) -> Tool {
+        let schema = json!({"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]});
+        Tool::new("run_python", &self.prompt(), &schema).expect("the name and schema are valid")
+    }
+
+    pub(crate) fn list(&self) -> &ToolList {
+        &self.shared.list
+    }
+
+    pub(crate) fn stubs(&self) -> &Stubs {
+        self.shared.stubs.get_or_init(|| Stubs::new(self.list()))
+    }
+
+    pub(crate) fn index(&self) -> &SearchIndex {
+        self.shared
+            .index
+            .get_or_init(|| SearchIndex::new(self.list()))
+    }
+
+    /// Tells whether the globals that an earlier cell was given are still right.
+    pub(crate) fn names_digest(&self) -> u32 {
+        let digest = || {
+            crc32fast::hash(
+                self.stubs()
+                    .names()
+                    .collect::<Vec<_>>()
+                    .join("\n")
+                    .as_bytes(),
+            )
+        };
+        *self.shared.names_digest.get_or_init(digest)
+    }
+}
+
+impl fmt::Debug for Catalog {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_list()
+            .entries(self.tools().iter().map(Tool::name))
+            .finish()
+    }
+}

@@ -1,0 +1,190 @@
+//! The compiled image, loaded once a process and shared by every runtime in it.
+
+use std::{
+    hash::{Hash, Hasher},
+    sync::OnceLock,
+};
+
+use rustix::process::{Resource, getrlimit};
+use wasmtime::{Config, Enabled, Engine, InstancePre, Linker, Module, PoolingAllocationConfig};
+
+use super::{Host, cache::Cache, engine_error, file_calls, process_calls};
+use crate::Error;
+
+const MIB: usize = 1 << 20;
+
+/// CPython guards its recursion by the C stack in linear memory, and cannot see this one. It must
+/// be large enough that the guard fires first. Pages are committed only when they are touched.
+const WASM_STACK: usize = 128 * MIB;
+
+/// Instances past these are allocated on demand, which is slower but has no fixed count.
+const POOL_SLOTS: u32 = 256;
+
+/// Below this limit on address space, memories get explicit bounds checks instead of a 4 GiB reservation.
+const ROOMY_ADDRESS_SPACE: u64 = 64 << 30;
+
+pub(crate) struct Interpreter {
+    compiled: Compiled,
+    pooled: Option<InstancePre<Host>>,
+    on_demand: OnceLock<Result<InstancePre<Host>, String>>,
+}
+
+static INTERPRETER: OnceLock<Result<Interpreter, String>> = OnceLock::new();
+
+impl Interpreter {
+    pub(crate) fn get() -> Result<&'static Self, Error> {
+        let loaded = INTERPRETER.get_or_init(|| Self::load().map_err(|error| format!("{error:#}")));
+        loaded
+            .as_ref()
+            .map_err(|message| Error::Engine(message.clone()))
+    }
+
+    /// Whether `get` will return without compiling.
+    pub(crate) fn is_compiled() -> bool {
+        INTERPRETER.get().is_some()
+            || Engine::new(&config()).is_ok_and(|engine| cache(&engine).has_entry())
+    }
+
+    fn load() -> wasmtime::Result<Self> {
+        let pool = has_roomy_address_space()
+            .then(|| Engine::new(config().allocation_strategy(pool())).ok());
+        let (engine, is_pooled) = match pool.flatten() {
+            Some(engine) => (engine, true),
+            None => (Engine::new(&config())?, false),
+        };
+        let compiled = Compiled::obtain(&engine)?;
+        let image = compiled.link(&engine)?;
+        let (pooled, on_demand) = if is_pooled {
+            (Some(image), OnceLock::new())
+        } else {
+            (None, Ok(image).into())
+        };
+        Ok(Self {
+            compiled,
+            pooled,
+            on_demand,
+        })
+    }
+
+    pub(super) fn pooled(&self) -> Option<&InstancePre<Host>> {
+        self.pooled.as_ref()
+    }
+
+    pub(super) fn on_demand(&self) -> Result<&InstancePre<Host>, Error> {
+        let link = || self.compiled.link(&Engine::new(&config())?);
+        let image = self
+            .on_demand
+            .get_or_init(|| link().map_err(|error| engine_error(error).to_string()));
+        image
+            .as_ref()
+            .map_err(|message| Error::Engine(message.clone()))
+    }
+
+    /// Ends the turn of every running guest.
+    pub(super) fn tick(&self) {
+        for image in self
+            .pooled
+            .iter()
+            .chain(self.on_demand.get().into_iter().flatten())
+        {
+            image.module().engine().increment_epoch();
+        }
+    }
+}
+
+/// Machine code for the image.
+enum Compiled {
+    Cached(std::fs::File),
+    /// The cache cannot be written.
+    InMemory(Vec<u8>),
+}
+
+impl Compiled {
+    fn obtain(engine: &Engine) -> wasmtime::Result<Self> {
+        let cache = cache(engine);
+        if let Some(file) = cache.open() {
+            return Ok(Self::Cached(file));
+        }
+        // Processes that start together wait for one compilation.
+        let _lock = cache.lock();
+        if let Some(file) = cache.open() {
+            return Ok(Self::Cached(file));
+        }
+        let code = engine.precompile_module(&zstd::decode_all(toolcell_guest::IMAGE)?)?;
+        Ok(match cache.store(&code) {
+            Ok(file) => Self::Cached(file),
+            Err(error) => {
+                tracing::warn!(%error, "cannot cache the compiled interpreter, so every process will compile it");
+                Self::InMemory(code)
+            }
+        })
+    }
+
+    fn link(&self, engine: &Engine) -> wasmtime::Result<InstancePre<Host>> {
+        let module = match self {
+            // SAFETY: only `precompile_module` output is stored in the cache. The file is the
+            // user's own and private, its checksum was verified through this descriptor, and
+            // entries are replaced by renaming, never written in place.
+            Self::Cached(file) => unsafe {
+                Module::deserialize_open_file(engine, file.try_clone()?)?
+            },
+            // SAFETY: these bytes came from `precompile_module` in this process.
+            Self::InMemory(code) => unsafe { Module::deserialize(engine, code)? },
+        };
+        let mut linker = Linker::new(engine);
+        file_calls::define_all(&mut linker)?;
+        process_calls::define_all(&mut linker)?;
+        linker.instantiate_pre(&module)
+    }
+}
+
+fn cache(engine: &Engine) -> Cache {
+    let mut key = std::hash::DefaultHasher::new();
+    (
+        toolcell_guest::IMAGE_HASH,
+        engine.precompile_compatibility_hash(),
+    )
+        .hash(&mut key);
+    Cache::new(key.finish())
+}
+
+fn has_roomy_address_space() -> bool {
+    getrlimit(Resource::As)
+        .current
+        .is_none_or(|limit| limit >= ROOMY_ADDRESS_SPACE)
+}
+
+fn config() -> Config {
+    let mut config = Config::new();
+    config
+        .epoch_interruption(true)
+        .max_wasm_stack(WASM_STACK)
+        .async_stack_size(WASM_STACK + MIB)
+        .async_stack_zeroing(true)
+        .memory_guaranteed_dense_image_size(256 * MIB as u64)
+        .wasm_backtrace_max_frames(None)
+        .generate_address_map(false)
+        .native_unwind_info(false);
+    if !has_roomy_address_space() {
+        config
+            .memory_reservation(0)
+            .memory_guard_size(0x10000)
+            .memory_reservation_for_growth(64 * MIB as u64);
+    }
+    config
+}
+
+fn pool() -> PoolingAllocationConfig {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_core_instances(POOL_SLOTS)
+        .total_memories(POOL_SLOTS)
+        .total_tables(POOL_SLOTS)
+        .total_stacks(POOL_SLOTS)
+        .max_unused_warm_slots(16)
+        // Resetting the pages that a script dirtied is cheaper than faulting them in again.
+        .pagemap_scan(Enabled::Auto)
+        .linear_memory_keep_resident(4 * MIB)
+        .table_keep_resident(MIB / 8)
+        .async_stack_keep_resident(MIB / 16);
+    pool
+}

@@ -1,0 +1,284 @@
+//! The bookkeeping of one cell's calls. It does no I/O, and is told the time.
+
+use std::{
+    collections::{BTreeMap, HashSet, VecDeque},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
+
+use crate::{
+    Call, Caller, CellResult, Limit, Limits, Reply, Step, Usage, budget::RunningCell,
+    call::ReplyKind, checkpoint::hex, limit::MIB, system::Streamed,
+};
+
+/// What a parked guest waits for.
+#[derive(Clone, Copy)]
+pub(super) struct Wait {
+    pub deadline: Option<Instant>,
+    /// False in `time.sleep`, which blocks the event loop.
+    pub takes_replies: bool,
+}
+
+pub(super) struct Cell {
+    id: String,
+    pub ticket: u64,
+    /// `None` while the guest computes.
+    pub wait: Option<Wait>,
+    /// Whether the guest has run since the last step was taken.
+    pub has_news: bool,
+    pub usage: Usage,
+    pub slept: Duration,
+    pub streamed: [Streamed; 2],
+    /// The limits that refused the script something, and so can be what it fails on.
+    pub refusals: HashSet<Limit>,
+    pub accepted: u64,
+    /// What had been printed when the guest was given up, in case the cell is cancelled before it wakes.
+    pub hibernated_output: Option<Box<CellResult>>,
+    /// Accepted, and waiting for the loop to go idle or for room in flight.
+    queued: VecDeque<Call>,
+    pending: BTreeMap<u64, Call>,
+    issued: Vec<Call>,
+    /// How many of `issued` a step has reported.
+    reported: usize,
+    cancelled: Vec<Call>,
+    ready: Vec<(u64, ReplyKind, Arc<str>)>,
+    _running: RunningCell,
+}
+
+impl Cell {
+    pub(super) fn new(id: String, ticket: u64, running: RunningCell) -> Self {
+        Self {
+            id,
+            ticket,
+            wait: None,
+            has_news: false,
+            usage: Usage::default(),
+            slept: Duration::ZERO,
+            streamed: Default::default(),
+            refusals: HashSet::new(),
+            accepted: 0,
+            hibernated_output: None,
+            queued: VecDeque::new(),
+            pending: BTreeMap::new(),
+            issued: Vec::new(),
+            reported: 0,
+            cancelled: Vec::new(),
+            ready: Vec::new(),
+            _running: running,
+        }
+    }
+
+    /// The id depends on what is asked, so a call that differs after a restore never reuses a key.
+    pub(super) fn accept(
+        &mut self,
+        salt: &[u8],
+        number: u64,
+        name: &str,
+        input: Box<RawValue>,
+        needs_approval: bool,
+    ) {
+        let digest = Sha256::new_with_prefix(salt)
+            .chain_update(number.to_le_bytes())
+            .chain_update(name);
+        let id = format!(
+            "toolu_{}",
+            hex(&digest.chain_update(input.get()).finalize()[..12])
+        );
+        self.accepted += 1;
+        self.usage.input_bytes += input.get().len() as u64;
+        let (name, caller) = (
+            name.to_owned(),
+            Caller {
+                tool_id: self.id.clone(),
+            },
+        );
+        self.queued.push_back(Call {
+            id,
+            name,
+            input: input.into(),
+            caller,
+            needs_approval,
+            expires: None,
+            number,
+        });
+    }
+
+    /// Lets queued calls out, as far as there is room in flight.
+    pub(super) fn issue(&mut self, limits: &Limits, now: Instant) {
+        while (self.pending.len() as u64) < limits.calls_in_flight
+            && let Some(mut call) = self.queued.pop_front()
+        {
+            call.expires =
+                (!call.needs_approval).then(|| now + Duration::from_secs_f64(limits.call_seconds));
+            self.issued.push(call.clone());
+            self.pending.insert(call.number, call);
+        }
+    }
+
+    /// The script has stopped waiting for this call. A number that it made up matches nothing.
+    pub(super) fn cancel(&mut self, number: u64) {
+        self.take_queued(number);
+        let Some(call) = self.pending.remove(&number) else {
+            return;
+        };
+        match self.issued[self.reported..]
+            .iter()
+            .position(|unreported| unreported.number == number)
+        {
+            Some(position) => drop(self.issued.remove(self.reported + position)),
+            None => self.cancelled.push(call),
+        }
+    }
+
+    fn take_queued(&mut self, number: u64) -> Option<Call> {
+        let position = self.queued.iter().position(|call| call.number == number)?;
+        self.queued.remove(position)
+    }
+
+    /// Takes the replies that answer a pending call in time, and expires the calls that are overdue.
+    pub(super) fn receive(&mut self, replies: Vec<Reply>, limits: &Limits, now: Instant) {
+        let is_overdue = |call: &Call| call.expires.is_some_and(|expires| expires <= now);
+        let overdue: Vec<Call> = self
+            .pending
+            .values()
+            .filter(|call| is_overdue(call))
+            .cloned()
+            .collect();
+        for reply in overdue.iter().map(Call::time_out).chain(replies) {
+            if self
+                .pending
+                .get(&reply.number)
+                .is_some_and(|call| call.id == reply.id())
+                && let Some(call) = self.pending.remove(&reply.number)
+            {
+                self.ready.push(within_limits(&call, reply, limits));
+            }
+        }
+        self.cancelled.extend(overdue);
+    }
+
+    pub(super) fn has_replies(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    /// Whether the host has calls to answer, or has yet to learn that it need not.
+    pub(super) fn needs_host(&self) -> bool {
+        !self.pending.is_empty() || !self.cancelled.is_empty()
+    }
+
+    pub(super) fn take_replies(&mut self) -> Vec<(u64, ReplyKind, Arc<str>)> {
+        let replies = std::mem::take(&mut self.ready);
+        for (_, kind, text) in &replies {
+            self.count_reply(*kind, text);
+        }
+        replies
+    }
+
+    /// Notes a reply that was delivered when the cell was recorded. False if no such call is open.
+    pub(super) fn replay_reply(&mut self, number: u64, kind: ReplyKind, text: &str) -> bool {
+        // It is still queued if more calls could be in flight then than now.
+        let queued = if self.pending.contains_key(&number) {
+            None
+        } else {
+            self.take_queued(number)
+        };
+        self.issued.extend(queued.clone());
+        self.count_reply(kind, text);
+        self.pending.remove(&number).or(queued).is_some()
+    }
+
+    /// Notes a wait of the recorded cell, at which its calls left and the host learnt of everything.
+    pub(super) fn replay_wait(&mut self, limits: &Limits, now: Instant) {
+        self.issue(limits, now);
+        self.reported = self.issued.len();
+        self.cancelled.clear();
+    }
+
+    fn count_reply(&mut self, kind: ReplyKind, text: &str) {
+        self.usage.result_bytes += text.len() as u64;
+        match kind {
+            ReplyKind::TimedOut => self.refusals.extend([Limit::CallTime]),
+            ReplyKind::TooLarge => self.refusals.extend([Limit::Result]),
+            ReplyKind::Json | ReplyKind::Text | ReplyKind::Failed => {}
+        }
+    }
+
+    /// After a restore: keeps the open calls that `authorise` passes, and fails the others.
+    pub(super) fn reopen(
+        &mut self,
+        limits: &Limits,
+        now: Instant,
+        authorise: impl Fn(&Call) -> Result<bool, String>,
+    ) {
+        let mut open: Vec<Call> = std::mem::take(&mut self.pending).into_values().collect();
+        let reissued: HashSet<u64> = open.iter().map(|call| call.number).collect();
+        self.issued.retain(|call| !reissued.contains(&call.number));
+        open.extend(self.queued.drain(..));
+        for mut call in open {
+            match authorise(&call) {
+                Ok(needs_approval) => {
+                    call.needs_approval = needs_approval;
+                    self.queued.push_back(call);
+                }
+                Err(message) => self
+                    .ready
+                    .push((call.number, ReplyKind::Failed, message.into())),
+            }
+        }
+        self.replay_wait(limits, now);
+    }
+
+    pub(super) fn calls_made(&self) -> usize {
+        self.reported
+    }
+
+    pub(super) fn take_step(&mut self) -> Step {
+        self.has_news = false;
+        let first_new = std::mem::replace(&mut self.reported, self.issued.len());
+        Step {
+            calls: self.issued[first_new..].to_vec(),
+            pending: self.pending.values().cloned().collect(),
+            cancelled: std::mem::take(&mut self.cancelled),
+            deadline: self.wait.and_then(|wait| wait.deadline),
+            result: None,
+        }
+    }
+
+    /// The calls that left the sandbox, and those of them that the host need no longer answer.
+    pub(super) fn close(mut self) -> (Vec<Call>, Vec<Call>) {
+        for unreported in self.issued.split_off(self.reported) {
+            self.pending.remove(&unreported.number);
+        }
+        self.issued.sort_by_key(|call| call.number);
+        self.cancelled.extend(self.pending.into_values());
+        (self.issued, self.cancelled)
+    }
+}
+
+fn within_limits(call: &Call, reply: Reply, limits: &Limits) -> (u64, ReplyKind, Arc<str>) {
+    let (name, size) = (&call.name, reply.text.len());
+    let (kind, text) = match reply.kind {
+        // The hosted service's words, which models have seen.
+        ReplyKind::TimedOut => (
+            reply.kind,
+            format!(
+                "Calling tool ['{name}'] timed out (no response after {}s).",
+                limits.call_seconds
+            )
+            .into(),
+        ),
+        _ if size as u64 > limits.result_mib * MIB => (
+            ReplyKind::TooLarge,
+            format!(
+                "{name} returned {size} bytes: {}",
+                Limit::Result.advice(limits)
+            )
+            .into(),
+        ),
+        _ => (reply.kind, reply.text),
+    };
+    (call.number, kind, text)
+}

@@ -1,0 +1,126 @@
+//! What the guest says at its door, and what it is told. `_toolcell/host.py` is the other end.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use crate::{Limit, call::ReplyKind, journal::CellStart, system::Park};
+
+pub(super) enum Request<'a> {
+    /// A new guest wants its first cell, which is already waiting at the door.
+    Ready,
+    /// Answered at once. The answer is journalled under the fingerprint.
+    Question {
+        fingerprint: u32,
+        question: Question<'a>,
+    },
+    Cancel {
+        number: u64,
+    },
+    /// For a reply, or until the monotonic clock reads `until`.
+    Wait {
+        until: Option<u64>,
+    },
+    /// As `Wait`, but replies stay undelivered.
+    Sleep {
+        until: u64,
+    },
+    Done {
+        return_code: i32,
+        limit: Option<Limit>,
+    },
+}
+
+pub(super) enum Question<'a> {
+    Call { name: &'a str, arguments: &'a str },
+    Oversized { bytes: usize },
+    Describe { name: &'a str },
+    Names,
+    Search { arguments: &'a str },
+}
+
+impl<'a> Request<'a> {
+    /// `None` for anything that our own guest code never sends.
+    pub(super) fn parse(park: &'a Park) -> Option<Self> {
+        let text = match park {
+            Park::Sleep { until } => return Some(Self::Sleep { until: *until }),
+            Park::Oversized(bytes) => {
+                return Some(Self::Question {
+                    fingerprint: 0,
+                    question: Question::Oversized { bytes: *bytes },
+                });
+            }
+            Park::Request(bytes) => str::from_utf8(bytes).ok()?,
+        };
+        let mut fields = text.splitn(3, '\n');
+        let question = match (fields.next()?, fields.next(), fields.next()) {
+            ("ready", None, None) => return Some(Self::Ready),
+            ("cancel", Some(number), None) => {
+                return Some(Self::Cancel {
+                    number: number.parse().ok()?,
+                });
+            }
+            ("wait", Some(""), None) => return Some(Self::Wait { until: None }),
+            ("wait", Some(seconds), None) => {
+                return Some(Self::Wait {
+                    until: Some((seconds.parse::<f64>().ok()? * 1e9) as u64),
+                });
+            }
+            ("done", Some(code), Some(limit)) => {
+                return Some(Self::Done {
+                    return_code: code.parse::<u8>().ok()?.into(),
+                    limit: Limit::from_name(limit),
+                });
+            }
+            ("call", Some(name), Some(arguments)) => Question::Call { name, arguments },
+            ("search", Some(_), Some(arguments)) => Question::Search { arguments },
+            ("describe", Some(name), _) => Question::Describe { name },
+            ("names", None, None) => Question::Names,
+            _ => return None,
+        };
+        let fingerprint = u32::from_le_bytes(*Sha256::digest(text).first_chunk()?);
+        Some(Self::Question {
+            fingerprint,
+            question,
+        })
+    }
+}
+
+pub(super) fn json(value: &impl Serialize) -> Arc<str> {
+    serde_json::to_string(value)
+        .expect("answers are plain data")
+        .into()
+}
+
+pub(super) fn accepted(value: impl Serialize) -> Arc<str> {
+    json(&(true, value))
+}
+
+/// `kind` is `failed`, `argument` or the name of a limit.
+pub(super) fn refused(kind: &str, message: &str) -> Arc<str> {
+    json(&(kind, message))
+}
+
+pub(super) fn cell(start: &CellStart, convention: &str) -> [Arc<str>; 2] {
+    let globals: Vec<&str> = start.globals.lines().collect();
+    [
+        json(&(start.code.len(), convention, globals, start.tools_changed)),
+        start.code.clone(),
+    ]
+}
+
+pub(super) fn replies(replies: Vec<(u64, ReplyKind, Arc<str>)>) -> impl Iterator<Item = Arc<str>> {
+    let name = |kind| match kind {
+        ReplyKind::Json => "json",
+        ReplyKind::Text => "text",
+        ReplyKind::Failed => "failed",
+        ReplyKind::TimedOut => Limit::CallTime.name(),
+        ReplyKind::TooLarge => Limit::Result.name(),
+    };
+    let heads: Vec<_> = replies
+        .iter()
+        .map(|(number, kind, text)| (number, name(*kind), text.len()))
+        .collect();
+    std::iter::once(json(&heads)).chain(replies.into_iter().map(|(_, _, text)| text))
+}

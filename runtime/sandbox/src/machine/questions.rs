@@ -1,0 +1,235 @@
+//! Answers the guest's questions. Every check on a call is made here, whatever route it came by.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::json;
+use toolcell_stubs::Arguments;
+
+use super::{
+    cell::Cell,
+    protocol::{self, Question},
+};
+use crate::{
+    Call, Catalog, Limit, Policy, Tool,
+    journal::{Entry, Ledger},
+    limit::MIB,
+};
+
+const MOST_HITS: usize = 100;
+
+/// A script that uses one of these may reach a tool without spelling its name.
+const REFLECTIVE_BUILTINS: [&str; 6] = ["globals", "locals", "vars", "dir", "eval", "exec"];
+
+/// The tools that a cell needs as globals: defining all of a large catalog would cost more than most scripts.
+pub(super) fn globals_for<'a>(code: &'a str, tools: &'a Catalog, all: bool) -> Vec<&'a str> {
+    let stubs = tools.stubs();
+    let mut words: Vec<&str> = code
+        .split(|letter| !unicode_ident::is_xid_continue(letter))
+        .collect();
+    words.sort_unstable();
+    words.dedup();
+    if all || words.iter().any(|word| REFLECTIVE_BUILTINS.contains(word)) {
+        return stubs.names().collect();
+    }
+    words.retain(|word| stubs.get(word).is_some());
+    words
+}
+
+pub(super) struct Examiner<'a> {
+    pub tools: Catalog,
+    pub policy: &'a Policy,
+    pub ledger: &'a mut Ledger,
+    pub cell: &'a mut Cell,
+}
+
+impl Examiner<'_> {
+    /// The journal's entry and the guest's answer, or the limit that ends the cell.
+    pub(super) fn answer(
+        &mut self,
+        fingerprint: u32,
+        question: Question<'_>,
+    ) -> Result<(Entry, Arc<str>), Limit> {
+        let json = match question {
+            Question::Call { .. } if self.cell.accepted >= self.policy.limits.calls => {
+                return Err(Limit::Calls);
+            }
+            Question::Call { name, arguments } => match self.call(name, arguments) {
+                Ok((number, tool, binding)) => {
+                    return Ok((
+                        Entry::Call {
+                            fingerprint,
+                            tool,
+                            binding,
+                        },
+                        protocol::accepted(number),
+                    ));
+                }
+                Err(refusal) => refusal,
+            },
+            Question::Oversized { bytes } => {
+                self.refuse(Limit::Input, &format!("the input is {bytes} bytes"))
+            }
+            Question::Describe { name } => self.describe(name),
+            Question::Names => protocol::json(&self.tools.stubs().names().collect::<Vec<_>>()),
+            Question::Search { arguments } => self.search(arguments),
+        };
+        Ok((
+            Entry::Answer {
+                fingerprint,
+                json: json.clone(),
+            },
+            json,
+        ))
+    }
+
+    fn call(&mut self, name: &str, arguments: &str) -> Result<(u64, String, String), Arc<str>> {
+        let (tools, limits) = (self.tools.clone(), &self.policy.limits);
+        let stub = tools
+            .stubs()
+            .get(name)
+            .ok_or_else(|| protocol::refused("failed", &unavailable(name)))?;
+        let (binding, input) = Arguments::parse(arguments)
+            .and_then(|arguments| stub.bind(&arguments, tools.convention()))
+            .map_err(|message| protocol::refused("argument", &message))?;
+
+        let (tool, bytes) = (stub.tool(), input.get().len() as u64);
+        if bytes > limits.input_mib * MIB
+            || self.cell.usage.input_bytes + bytes > limits.total_input_mib * MIB
+        {
+            return Err(self.refuse(
+                Limit::Input,
+                &format!("the input of {name} is {bytes} bytes"),
+            ));
+        }
+        let access = self
+            .policy
+            .access(tool.name(), tool.read_only(), tool.destructive());
+        let made = calls_made(self.ledger, tool);
+        if access.max_calls.is_some_and(|most| made >= most) {
+            return Err(self.refuse(
+                Limit::ToolCalls,
+                &format!("{name} has reached its limit of {made} calls"),
+            ));
+        }
+
+        let number = self.ledger.next_call;
+        self.ledger.next_call = number.wrapping_add(1);
+        self.ledger
+            .calls_by_tool
+            .insert(tool.name().to_owned(), made.saturating_add(1));
+        self.cell.accept(
+            &self.ledger.salt,
+            number,
+            tool.name(),
+            input,
+            access.needs_approval,
+        );
+        Ok((
+            number,
+            tool.name().to_owned(),
+            protocol::json(&binding).to_string(),
+        ))
+    }
+
+    fn refuse(&mut self, limit: Limit, fact: &str) -> Arc<str> {
+        self.cell.refusals.insert(limit);
+        protocol::refused(
+            limit.name(),
+            &format!("{fact}: {}", limit.advice(&self.policy.limits)),
+        )
+    }
+
+    fn describe(&self, name: &str) -> Arc<str> {
+        let convention = self.tools.convention();
+        protocol::json(&self.tools.stubs().get(name).map(|stub| {
+            let example = stub
+                .examples(convention)
+                .first()
+                .map(|call| format!("\nExample: {call}"));
+            json!({
+                "definition": stub.definition(convention),
+                "parameters": stub.parameters().collect::<Vec<_>>(),
+                "usage": stub.signature(convention) + &example.unwrap_or_default(),
+            })
+        }))
+    }
+
+    fn search(&self, arguments: &str) -> Arc<str> {
+        #[derive(Serialize)]
+        struct Found {
+            name: String,
+            definition: String,
+        }
+        type SearchArguments = ((String, usize, bool), serde::de::IgnoredAny);
+
+        let Ok(((query, limit, is_regex), _)) = serde_json::from_str::<SearchArguments>(arguments)
+        else {
+            return protocol::refused(
+                "argument",
+                "usage: search_tools(query: str, limit: int = 5, regex: bool = False)",
+            );
+        };
+        // More than is asked for, because tools that code cannot call are left out.
+        let wanted = limit.min(MOST_HITS);
+        let search = if is_regex {
+            Catalog::search_regex
+        } else {
+            Catalog::search
+        };
+        match search(&self.tools, &query, wanted + 20) {
+            Ok(hits) => {
+                let callable = hits
+                    .into_iter()
+                    .filter_map(|hit| Some((hit.python_name?, hit.definition)));
+                protocol::accepted(
+                    callable
+                        .map(|(name, definition)| Found { name, definition })
+                        .take(wanted)
+                        .collect::<Vec<_>>(),
+                )
+            }
+            Err(error) => protocol::refused("argument", &error.to_string()),
+        }
+    }
+}
+
+/// Checks a restored call as a new one would be checked. Returns whether it needs approval.
+pub(super) fn authorise(
+    call: &Call,
+    tools: &Catalog,
+    policy: &Policy,
+    ledger: &Ledger,
+) -> Result<bool, String> {
+    let tool = tools
+        .stubs()
+        .for_tool(&call.name)
+        .ok_or_else(|| unavailable(&call.name))?
+        .tool();
+    tool.validate(&call.input)
+        .map_err(|error| format!("{}: {error}", call.name))?;
+    let access = policy.access(tool.name(), tool.read_only(), tool.destructive());
+    if access
+        .max_calls
+        .is_some_and(|most| calls_made(ledger, tool).max(1) > most)
+    {
+        return Err(format!(
+            "{}: {}",
+            call.name,
+            Limit::ToolCalls.advice(&policy.limits)
+        ));
+    }
+    Ok(access.needs_approval)
+}
+
+fn calls_made(ledger: &Ledger, tool: &Tool) -> u64 {
+    ledger.calls_by_tool.get(tool.name()).copied().unwrap_or(0)
+}
+
+/// The same words for unknown, denied and direct-only tools, so that a script learns nothing of the last two.
+fn unavailable(name: &str) -> String {
+    format!(
+        "no tool named {:?} can be called from this script",
+        &name[..name.floor_char_boundary(200)]
+    )
+}

@@ -1,0 +1,347 @@
+//! Brings a fresh guest to the state that a journal describes, without calling any tool.
+//!
+//! Questions are matched by what they ask and not by their order, because another image lays out
+//! its heap differently, which reorders sets of tasks.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    time::{Duration, Instant},
+};
+
+use toolcell_stubs::{Arguments, Binding};
+
+use super::{
+    Control,
+    cell::{Cell, Wait},
+    guest::{Guest, Turn},
+    protocol::{self, Question, Request},
+    running,
+};
+use crate::{
+    CellResult, CheckpointError, Error, Limit, Runtime,
+    engine::Event,
+    journal::{CellStart, Entry, Ledger},
+    system::Park,
+    workers::Workers,
+};
+
+/// A replay may run this much slower than the budget that it was recorded under.
+const SLOWDOWN: f64 = 2.0;
+
+pub(super) struct Replay<'a> {
+    guest: Guest,
+    runtime: &'a Runtime,
+    control: &'a Control,
+    ledger: &'a Ledger,
+    cpu: Duration,
+    cells: usize,
+}
+
+pub(super) struct Replayed {
+    pub guest: Guest,
+    /// The last cell, if the journal ends inside it.
+    pub paused: Option<Cell>,
+    pub last_result: Option<CellResult>,
+    pub names_digest: Option<u32>,
+}
+
+/// One cell's entries, as the guest will ask for them.
+struct Recording<'a> {
+    /// By fingerprint: each entry, with the number that it has if it is a call.
+    answers: HashMap<u32, VecDeque<(u64, &'a Entry)>>,
+    /// From the last wake on.
+    rest: &'a [Entry],
+    cell: Cell,
+}
+
+/// Where the guest stopped when the recording had no more to give it.
+enum Halt {
+    Waiting {
+        until: Option<u64>,
+        takes_replies: bool,
+    },
+    Done(i32),
+}
+
+impl<'a> Replay<'a> {
+    pub(super) fn new(
+        guest: Guest,
+        runtime: &'a Runtime,
+        control: &'a Control,
+        ledger: &'a Ledger,
+    ) -> Self {
+        Self {
+            guest,
+            runtime,
+            control,
+            ledger,
+            cpu: Duration::ZERO,
+            cells: 0,
+        }
+    }
+
+    pub(super) async fn run(mut self, mut entries: &[Entry]) -> Result<Replayed, Error> {
+        let (mut paused, mut last_result, mut names_digest) = (None, None, None);
+        while let Some(entry) = entries.split_off_first() {
+            let start = match entry {
+                Entry::Start(start) => start,
+                Entry::File { path, contents } => {
+                    self.guest
+                        .instance
+                        .system()
+                        .tree()
+                        .put(path, contents)
+                        .map_err(|errno| errno.for_file(path))?;
+                    continue;
+                }
+                _ => return Err(CheckpointError::Corrupt("an entry is outside any cell").into()),
+            };
+            names_digest = Some(start.names_digest);
+            let length = entries
+                .iter()
+                .position(|entry| matches!(entry, Entry::End { .. }))
+                .unwrap_or(entries.len());
+            let (body, rest) = entries.split_at(length);
+            entries = rest;
+
+            match (self.cell(start, body).await?, entries.split_off_first()) {
+                (
+                    (cell, Halt::Done(code)),
+                    Some(Entry::End {
+                        return_code,
+                        limit,
+                        cpu_microseconds,
+                    }),
+                ) if code == *return_code => {
+                    let limit = limit.as_deref().and_then(Limit::from_name);
+                    let mut result = running::finished(
+                        &mut self.guest,
+                        code,
+                        limit,
+                        &self.runtime.policy.limits,
+                    );
+                    result.usage = cell.usage;
+                    result.usage.cpu = Duration::from_micros(*cpu_microseconds);
+                    result.calls = cell.close().0;
+                    last_result = Some(result);
+                }
+                (
+                    (
+                        cell,
+                        Halt::Waiting {
+                            until,
+                            takes_replies,
+                        },
+                    ),
+                    None,
+                ) => paused = Some((cell, until, takes_replies)),
+                _ => return Err(self.diverged("the script did not end as it did before")),
+            }
+        }
+
+        let mut system = self.guest.instance.system();
+        system.clock.go_live();
+        let paused = paused.map(|(mut cell, until, takes_replies)| {
+            cell.wait = Some(Wait {
+                deadline: until.map(|until| system.clock.instant_of(until)),
+                takes_replies,
+            });
+            cell
+        });
+        drop(system);
+        Ok(Replayed {
+            guest: self.guest,
+            paused,
+            last_result,
+            names_digest,
+        })
+    }
+
+    async fn cell(&mut self, start: &CellStart, body: &[Entry]) -> Result<(Cell, Halt), Error> {
+        self.cells += 1;
+        let cell = Cell::new(start.id.clone(), 0, self.runtime.budget.start_cell());
+        let mut recording = Recording {
+            answers: HashMap::new(),
+            rest: body,
+            cell,
+        };
+        let mut number = start.first_call;
+        for entry in body {
+            if let Entry::Call { fingerprint, .. } | Entry::Answer { fingerprint, .. } = entry {
+                recording
+                    .answers
+                    .entry(*fingerprint)
+                    .or_default()
+                    .push_back((number, entry));
+                number = number.wrapping_add(matches!(entry, Entry::Call { .. }).into());
+            }
+        }
+        self.guest
+            .start_cell(start, &self.ledger.convention, &self.runtime.policy.limits);
+        self.expect_readings(recording.rest);
+
+        let halt = loop {
+            match self.take_turn(&mut recording)? {
+                Some(halt) => break halt,
+                None => tokio::task::yield_now().await,
+            }
+        };
+        let is_used = |entry: &Entry| !matches!(entry, Entry::Reply { .. });
+        let is_call = |(_, entry): &(u64, &Entry)| matches!(entry, Entry::Call { .. });
+        if recording.answers.values().flatten().any(is_call) || !recording.rest.iter().all(is_used)
+        {
+            return Err(self.diverged("the script made fewer calls than it did before"));
+        }
+        Ok((recording.cell, halt))
+    }
+
+    fn take_turn(&mut self, recording: &mut Recording<'_>) -> Result<Option<Halt>, Error> {
+        let (_ticking, turn) = (Workers::get()?.ticker.ticking(), Turn::begin());
+        let mut halt = None;
+        while halt.is_none() && !turn.is_over() {
+            match self.guest.instance.advance() {
+                Event::Tick => break,
+                Event::Parked(park) => {
+                    halt = self
+                        .serve(&park, recording)
+                        .map_err(|reason| self.diverged(reason))?
+                }
+                Event::Stopped(_) => return Err(self.diverged("the interpreter stopped")),
+            }
+        }
+
+        self.cpu += turn.cpu();
+        if self.control.is_closed() {
+            return Err(Error::Closed);
+        }
+        if !self.guest.pay() {
+            return Err(Error::Busy {
+                budget: "runtime_memory_mib",
+            });
+        }
+        if self.cpu.as_secs_f64() > self.runtime.policy.limits.replay_seconds * SLOWDOWN + 1.0 {
+            return Err(
+                self.diverged("it computes for longer than the policy's replay_seconds allow")
+            );
+        }
+        Ok(halt)
+    }
+
+    fn serve(
+        &mut self,
+        park: &Park,
+        recording: &mut Recording<'_>,
+    ) -> Result<Option<Halt>, &'static str> {
+        match Request::parse(park).ok_or("the script broke the guest's protocol")? {
+            Request::Ready => {}
+            Request::Question {
+                fingerprint,
+                question,
+            } => self.answer(fingerprint, question, recording)?,
+            Request::Cancel { number } => {
+                recording.cell.cancel(number);
+                self.guest.answer(None);
+            }
+            Request::Wait { until } => return self.wake(until, true, recording),
+            Request::Sleep { until } => return self.wake(Some(until), false, recording),
+            Request::Done { return_code, .. } => return Ok(Some(Halt::Done(return_code))),
+        }
+        Ok(None)
+    }
+
+    fn answer(
+        &mut self,
+        fingerprint: u32,
+        question: Question<'_>,
+        recording: &mut Recording<'_>,
+    ) -> Result<(), &'static str> {
+        const DIFFERS: &str = "the script made a call that it did not make before";
+        let recorded = recording
+            .answers
+            .get_mut(&fingerprint)
+            .and_then(VecDeque::pop_front);
+        let json = match (recorded, question) {
+            (Some((_, Entry::Answer { json, .. })), _) => {
+                let refusal = serde_json::from_str::<(&str, serde::de::IgnoredAny)>(json);
+                recording
+                    .cell
+                    .refusals
+                    .extend(refusal.ok().and_then(|(kind, _)| Limit::from_name(kind)));
+                json.clone()
+            }
+            (
+                Some((number, Entry::Call { tool, binding, .. })),
+                Question::Call { arguments, .. },
+            ) => {
+                let binding: Binding = serde_json::from_str(binding).map_err(|_| DIFFERS)?;
+                let input = Arguments::parse(arguments)
+                    .ok()
+                    .and_then(|it| binding.apply(&it))
+                    .ok_or(DIFFERS)?;
+                recording
+                    .cell
+                    .accept(&self.ledger.salt, number, tool, input, false);
+                protocol::accepted(number)
+            }
+            _ => return Err(DIFFERS),
+        };
+        self.guest.answer(Some(json));
+        Ok(())
+    }
+
+    fn wake(
+        &mut self,
+        until: Option<u64>,
+        takes_replies: bool,
+        recording: &mut Recording<'_>,
+    ) -> Result<Option<Halt>, &'static str> {
+        if takes_replies {
+            recording
+                .cell
+                .replay_wait(&self.runtime.policy.limits, Instant::now());
+        }
+        let mut replies = Vec::new();
+        while let Some(entry) = recording.rest.split_off_first() {
+            match entry {
+                Entry::Reply { number, kind, text } => {
+                    if !takes_replies || !recording.cell.replay_reply(*number, *kind, text) {
+                        return Err("the script did not wait for a call that it waited for before");
+                    }
+                    replies.push((*number, *kind, text.clone()));
+                }
+                Entry::Wake { microseconds } => {
+                    self.expect_readings(recording.rest);
+                    self.guest.wake(*microseconds, replies);
+                    return Ok(None);
+                }
+                _ => {}
+            }
+        }
+        Ok(Some(Halt::Waiting {
+            until,
+            takes_replies,
+        }))
+    }
+
+    /// Gives the clock the readings up to the next wake.
+    fn expect_readings(&mut self, entries: &[Entry]) {
+        let stretch = entries
+            .iter()
+            .take_while(|entry| !matches!(entry, Entry::Wake { .. }));
+        let readings = stretch.filter_map(|entry| {
+            if let Entry::Clock(reading) = entry {
+                Some(*reading)
+            } else {
+                None
+            }
+        });
+        self.guest.instance.system().clock.expect_readings(readings);
+    }
+
+    fn diverged(&self, reason: &str) -> Error {
+        Error::Diverged {
+            cell: self.cells,
+            reason: reason.to_owned(),
+        }
+    }
+}

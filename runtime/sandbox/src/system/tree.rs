@@ -1,0 +1,361 @@
+//! A session's scratch files: a tree in memory, under a quota. It has no links.
+//!
+//! Paths are absolute and normal, and the root is the empty string.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Bound,
+};
+
+use super::Errno;
+
+pub(super) const WORKING_FOLDER: &str = "/scratch";
+
+const MOST_NODES: usize = 10_000;
+const LONGEST_NAME: usize = 255;
+const LONGEST_PATH: usize = 1024;
+const ROOT: u64 = 1;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    File,
+    Folder,
+    /// stdin, stdout or stderr.
+    Stream,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Status {
+    pub node: u64,
+    pub kind: Kind,
+    pub size: u64,
+    pub modified: u64,
+}
+
+struct Node {
+    kind: Kind,
+    contents: Vec<u8>,
+    modified: u64,
+    /// Its name, and each descriptor that has it open.
+    holders: u32,
+}
+
+pub(crate) struct Tree {
+    pub quota: u64,
+    /// Whether the quota has refused anything in this cell.
+    pub refused: bool,
+    used: u64,
+    /// By folder and name, which keeps a folder's entries together and in order.
+    entries: BTreeMap<(String, String), u64>,
+    nodes: HashMap<u64, Node>,
+    last_node: u64,
+    time: u64,
+}
+
+/// `path` taken from `folder`, in normal form. Nothing is above the root.
+pub(super) fn join(folder: &str, path: &str) -> Result<String, Errno> {
+    if path.is_empty() {
+        return Err(Errno::NotFound);
+    }
+    let mut joined = if path.starts_with('/') {
+        String::new()
+    } else {
+        folder.to_owned()
+    };
+    for name in path.split('/') {
+        match name {
+            "" | "." => {}
+            ".." => joined.truncate(joined.rfind('/').unwrap_or(0)),
+            _ if name.len() > LONGEST_NAME || joined.len() + name.len() >= LONGEST_PATH => {
+                return Err(Errno::NameTooLong);
+            }
+            _ => joined.extend(["/", name]),
+        }
+    }
+    Ok(joined)
+}
+
+fn key(path: &str) -> (String, String) {
+    let (folder, name) = path.rsplit_once('/').unwrap_or_default();
+    (folder.to_owned(), name.to_owned())
+}
+
+fn is_within(path: &str, folder: &str) -> bool {
+    path.strip_prefix(folder)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+impl Tree {
+    pub(super) fn new(quota: u64) -> Self {
+        let folder = || Node {
+            kind: Kind::Folder,
+            contents: Vec::new(),
+            modified: 0,
+            holders: 1,
+        };
+        Self {
+            quota,
+            refused: false,
+            used: 0,
+            entries: [(key(WORKING_FOLDER), 2), (key("/tmp"), 3)].into(),
+            nodes: (ROOT..=3).map(|node| (node, folder())).collect(),
+            last_node: 3,
+            time: 0,
+        }
+    }
+
+    /// Stamps differ by at least a microsecond: Python's importer tells changes by them, as floats.
+    pub(super) fn set_time(&mut self, now: u64) {
+        self.time = now.max(self.time.saturating_add(1000));
+    }
+
+    pub(super) fn footprint(&self) -> usize {
+        self.used as usize + self.nodes.len() * 256
+    }
+
+    pub(super) fn status(&self, node: u64) -> Status {
+        let Node {
+            kind,
+            contents,
+            modified,
+            ..
+        } = &self.nodes[&node];
+        Status {
+            node,
+            kind: *kind,
+            size: contents.len() as u64,
+            modified: *modified,
+        }
+    }
+
+    pub(crate) fn status_at(&self, path: &str) -> Result<Status, Errno> {
+        if path.is_empty() {
+            return Ok(self.status(ROOT));
+        }
+        let key = key(path);
+        match self.entries.get(&key) {
+            Some(node) => Ok(self.status(*node)),
+            None if self
+                .entries
+                .get(&self::key(&key.0))
+                .is_some_and(|node| self.nodes[node].kind == Kind::File) =>
+            {
+                Err(Errno::NotFolder)
+            }
+            None => Err(Errno::NotFound),
+        }
+    }
+
+    pub(super) fn folder_at(&self, path: &str) -> Result<u64, Errno> {
+        let status = self.status_at(path)?;
+        if status.kind == Kind::Folder {
+            Ok(status.node)
+        } else {
+            Err(Errno::NotFolder)
+        }
+    }
+
+    pub(crate) fn create(&mut self, path: &str, kind: Kind) -> Result<u64, Errno> {
+        if self.status_at(path).is_ok() {
+            return Err(Errno::Exists);
+        }
+        let key = key(path);
+        let parent = self.folder_at(&key.0)?;
+        if self.nodes.len() >= MOST_NODES {
+            return Err(self.refuse());
+        }
+        self.last_node += 1;
+        self.nodes.insert(
+            self.last_node,
+            Node {
+                kind,
+                contents: Vec::new(),
+                modified: self.time,
+                holders: 1,
+            },
+        );
+        self.entries.insert(key, self.last_node);
+        self.set_modified(parent, None);
+        Ok(self.last_node)
+    }
+
+    pub(crate) fn remove(&mut self, path: &str, kind: Kind) -> Result<(), Errno> {
+        let status = self.status_at(path)?;
+        match (kind, status.kind) {
+            (Kind::File, Kind::Folder) => return Err(Errno::IsFolder),
+            (Kind::Folder, Kind::File) => return Err(Errno::NotFolder),
+            _ if path.is_empty() || self.entry_after(path, "").is_some() => {
+                return Err(Errno::NotEmpty);
+            }
+            _ => {}
+        }
+        let key = key(path);
+        self.set_modified(self.folder_at(&key.0)?, None);
+        self.entries.remove(&key);
+        self.release(status.node);
+        Ok(())
+    }
+
+    pub(crate) fn rename(&mut self, from: &str, to: &str) -> Result<(), Errno> {
+        let moved = self.status_at(from)?;
+        if from == to {
+            return Ok(());
+        }
+        if is_within(to, from) {
+            return Err(Errno::Invalid);
+        }
+        let parents = [self.folder_at(&key(from).0)?, self.folder_at(&key(to).0)?];
+        let below: Vec<_> = match moved.kind {
+            Kind::Folder => self
+                .entries
+                .keys()
+                .filter(|(folder, _)| is_within(folder, from))
+                .cloned()
+                .collect(),
+            _ => Vec::new(),
+        };
+        if below
+            .iter()
+            .any(|(folder, name)| folder.len() - from.len() + to.len() + name.len() >= LONGEST_PATH)
+        {
+            return Err(Errno::NameTooLong);
+        }
+        if self.status_at(to).is_ok() {
+            self.remove(to, moved.kind)?;
+        }
+        let renamed = below.into_iter().map(|old| {
+            (
+                (format!("{to}{}", &old.0[from.len()..]), old.1.clone()),
+                old,
+            )
+        });
+        for (new, old) in renamed.chain([(key(to), key(from))]) {
+            let node = self.entries.remove(&old);
+            self.entries.extend(node.map(|node| (new, node)));
+        }
+        for parent in parents {
+            self.set_modified(parent, None);
+        }
+        Ok(())
+    }
+
+    pub(super) fn entry_after(&self, folder: &str, name: &str) -> Option<(&str, Status)> {
+        let after = Bound::Excluded((folder.to_owned(), name.to_owned()));
+        let (key, node) = self.entries.range((after, Bound::Unbounded)).next()?;
+        (key.0 == folder).then(|| (key.1.as_str(), self.status(*node)))
+    }
+
+    pub(crate) fn contents(&self, node: u64) -> &[u8] {
+        &self.nodes[&node].contents
+    }
+
+    pub(crate) fn resize(&mut self, node: u64, size: u64) -> Result<(), Errno> {
+        let status = self.status(node);
+        if status.kind != Kind::File {
+            return Err(Errno::IsFolder);
+        }
+        let used = (self.used - status.size).saturating_add(size);
+        if used > self.quota && size > status.size {
+            return Err(self.refuse());
+        }
+        self.used = used;
+        let contents = &mut self.changed(node).contents;
+        contents.resize(size as usize, 0);
+        contents.shrink_to(2 * size as usize);
+        Ok(())
+    }
+
+    pub(super) fn write(&mut self, node: u64, offset: u64, bytes: &[u8]) -> Result<(), Errno> {
+        let end = offset.saturating_add(bytes.len() as u64);
+        self.resize(node, end.max(self.status(node).size))?;
+        self.changed(node).contents[offset as usize..end as usize].copy_from_slice(bytes);
+        Ok(())
+    }
+
+    /// `None` is now.
+    pub(crate) fn set_modified(&mut self, node: u64, time: Option<u64>) {
+        if let Some(node) = self.nodes.get_mut(&node) {
+            node.modified = time.unwrap_or(self.time);
+        }
+    }
+
+    pub(super) fn hold(&mut self, node: u64) {
+        self.nodes.entry(node).and_modify(|node| node.holders += 1);
+    }
+
+    pub(super) fn release(&mut self, node: u64) {
+        self.nodes.entry(node).and_modify(|node| node.holders -= 1);
+        if self.nodes[&node].holders == 0 {
+            self.used -= self.status(node).size;
+            self.nodes.remove(&node);
+        }
+    }
+
+    /// The host's path for a file: relative, and inside the working folder.
+    fn host_path(path: &str) -> Result<String, Errno> {
+        let joined = join(WORKING_FOLDER, path)?;
+        let is_inside = joined.len() > WORKING_FOLDER.len() && is_within(&joined, WORKING_FOLDER);
+        if is_inside && !path.contains('\0') {
+            Ok(joined)
+        } else {
+            Err(Errno::Invalid)
+        }
+    }
+
+    pub(crate) fn get(&self, path: &str) -> Result<&[u8], Errno> {
+        let status = self.status_at(&Self::host_path(path)?)?;
+        if status.kind == Kind::File {
+            Ok(self.contents(status.node))
+        } else {
+            Err(Errno::IsFolder)
+        }
+    }
+
+    /// Writes a whole file and the folders above it, or changes nothing.
+    pub(crate) fn put(&mut self, path: &str, contents: &[u8]) -> Result<(), Errno> {
+        let path = Self::host_path(path)?;
+        let folders = path.match_indices('/').skip(1).map(|(end, _)| &path[..end]);
+        let missing: Vec<&str> = folders
+            .filter(|folder| self.status_at(folder).is_err())
+            .collect();
+        let existing = self.status_at(&path).ok();
+        if self.used - existing.map_or(0, |status| status.size) + contents.len() as u64 > self.quota
+            || self.nodes.len() + missing.len() + usize::from(existing.is_none()) > MOST_NODES
+        {
+            return Err(Errno::NoSpace);
+        }
+        for folder in missing {
+            self.create(folder, Kind::Folder)?;
+        }
+        let node =
+            existing.map_or_else(|| self.create(&path, Kind::File), |status| Ok(status.node))?;
+        self.resize(node, 0)?;
+        self.write(node, 0, contents)
+    }
+
+    /// The files in the working folder, as relative paths and sizes.
+    pub(crate) fn files(&self) -> impl Iterator<Item = (String, u64)> {
+        self.entries.iter().filter_map(|((folder, name), node)| {
+            let status = self.status(*node);
+            let is_listed = status.kind == Kind::File && is_within(folder, WORKING_FOLDER);
+            is_listed.then(|| {
+                (
+                    format!("{folder}/{name}").split_off(WORKING_FOLDER.len() + 1),
+                    status.size,
+                )
+            })
+        })
+    }
+
+    fn changed(&mut self, node: u64) -> &mut Node {
+        self.set_modified(node, None);
+        self.nodes
+            .get_mut(&node)
+            .expect("a node lives while it has a name or a descriptor")
+    }
+
+    fn refuse(&mut self) -> Errno {
+        self.refused = true;
+        Errno::NoSpace
+    }
+}
