@@ -1,1 +1,80 @@
-//! The toolcell command.
+//! The `toolcell` command, as a library so that the Python package can ship it too.
+
+mod commands {
+    pub(crate) mod policy;
+}
+mod input;
+mod terminal;
+
+use std::ffi::OsString;
+
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+/// The exit code for a fault of whoever ran the command, as opposed to a script's.
+const OPERATOR_ERROR: u8 = 2;
+/// What a shell reports for a process that SIGPIPE ended.
+const OUTPUT_CLOSED: u8 = 141;
+
+/// Run a model's Python script against tools, in sandboxed CPython.
+#[derive(Parser)]
+#[command(name = "toolcell", bin_name = "toolcell", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the limits and tool rules of a policy
+    Policy(commands::policy::Args),
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<u8> {
+        match self {
+            Self::Policy(args) => commands::policy::run(args).await,
+        }
+    }
+}
+
+/// Runs the command line `args`, whose first item is the program's name, and gives its exit code.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+    let cli = match Cli::try_parse_from(args) {
+        Ok(cli) => cli,
+        Err(usage) => {
+            let _ = usage.print();
+            return if usage.use_stderr() {
+                OPERATOR_ERROR
+            } else {
+                0
+            };
+        }
+    };
+    start_logging();
+    match block_on(cli.command) {
+        Ok(code) => code,
+        Err(error) if error.is::<terminal::OutputClosed>() => OUTPUT_CLOSED,
+        Err(error) => {
+            terminal::say(format_args!("error: {error:#}"));
+            OPERATOR_ERROR
+        }
+    }
+}
+
+fn block_on(command: Command) -> anyhow::Result<u8> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(command.run());
+    // A read of stdin cannot be interrupted, and an orderly shutdown would wait for it.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn start_logging() {
+    let filter = EnvFilter::try_from_env("TOOLCELL_LOG").unwrap_or_else(|_| EnvFilter::new("warn"));
+    // This fails only when the embedding process has a subscriber already, which then serves.
+    let _ = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .try_init();
+}

@@ -1,0 +1,90 @@
+//! Everything that the command prints goes through here, so that text from a script, a tool or
+//! a file can neither drive a terminal nor pass for a line of ours.
+
+use std::borrow::Cow;
+use std::fmt::{self, Display};
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::Context;
+use serde::Serialize;
+
+/// Whoever read our stdout has gone, as `head` does. The command ends without a message.
+#[derive(Debug)]
+pub(crate) struct OutputClosed;
+
+impl Display for OutputClosed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("stdout was closed")
+    }
+}
+
+impl std::error::Error for OutputClosed {}
+
+/// Writes `text` to stdout: exactly to a pipe or file, with control characters escaped to a terminal.
+pub(crate) fn print(text: &str) -> anyhow::Result<()> {
+    match write(io::stdout().lock(), text) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(OutputClosed.into()),
+        written => written.context("cannot write to stdout"),
+    }
+}
+
+/// Writes `value` to stdout as one line of JSON.
+pub(crate) fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
+    print(&json_line(value)?)
+}
+
+/// Like [`print`], to stderr. There is nowhere to report a failure of that.
+pub(crate) fn print_error(text: &str) {
+    let _ = write(io::stderr().lock(), text);
+}
+
+/// Writes a message of our own to stderr, as exactly one line.
+pub(crate) fn say(message: impl Display) {
+    print_error(&format!("toolcell: {}\n", one_line(&message.to_string())));
+}
+
+/// `text` with line breaks and other control characters escaped, to quote within a line.
+pub(crate) fn one_line(text: &str) -> Cow<'_, str> {
+    escape(text, is_control)
+}
+
+/// `value` as JSON with a final newline, and nothing else that any reader takes for a line's end.
+pub(crate) fn json_line(value: &impl Serialize) -> serde_json::Result<String> {
+    // Raw values keep their whitespace, which is the only place where JSON allows these three.
+    // Any other control character is inside a string, where its escape means the same.
+    let json = serde_json::to_string(value)?.replace(['\n', '\r', '\t'], " ");
+    Ok(one_line(&json).into_owned() + "\n")
+}
+
+fn write(mut stream: impl Write + IsTerminal, text: &str) -> io::Result<()> {
+    if stream.is_terminal() {
+        // The csv module ends its lines with CRLF; a lone CR could overwrite what is on screen.
+        let text = text.replace("\r\n", "\n");
+        let text = escape(&text, |c| is_control(c) && c != '\n' && c != '\t');
+        stream.write_all(text.as_bytes())?;
+    } else {
+        stream.write_all(text.as_bytes())?;
+    }
+    stream.flush()
+}
+
+/// C0 and C1 controls, Unicode's line separators, and the overrides that reorder text on screen.
+fn is_control(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escape(text: &str, must_escape: impl Fn(char) -> bool) -> Cow<'_, str> {
+    if !text.contains(&must_escape) {
+        return text.into();
+    }
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            _ if !must_escape(c) => escaped.push(c),
+            '\n' => escaped += "\\n",
+            '\r' => escaped += "\\r",
+            _ => escaped += &format!("\\u{:04x}", u32::from(c)),
+        }
+    }
+    escaped.into()
+}

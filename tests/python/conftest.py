@@ -1,0 +1,17 @@
+"""Fixtures for the tests that need Python packages."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def toolcell_binary() -> Path:
+    """The command under test: $TOOLCELL_BINARY, or else the release build."""
+    binary = Path(os.environ.get("TOOLCELL_BINARY") or ROOT / "target/release/toolcell").resolve()
+    if not binary.is_file():
+        pytest.fail(f"{binary} is missing: run `cargo build --release` or set TOOLCELL_BINARY")
+    return binary

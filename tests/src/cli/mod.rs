@@ -1,0 +1,3 @@
+//! The `run`, `stubs`, `policy` and `inspect` commands, through the binary.
+
+mod policy;
