@@ -4,9 +4,13 @@
 use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::Context;
 use serde::Serialize;
+
+/// Whether a message of ours would land in the middle of a script's line.
+static MID_LINE: AtomicBool = AtomicBool::new(false);
 
 /// Whoever read our stdout has gone, as `head` does. The command ends without a message.
 #[derive(Debug)]
@@ -22,6 +26,9 @@ impl std::error::Error for OutputClosed {}
 
 /// Writes `text` to stdout: exactly to a pipe or file, with control characters escaped to a terminal.
 pub(crate) fn print(text: &str) -> anyhow::Result<()> {
+    if io::stdout().is_terminal() {
+        note_line_end(text);
+    }
     match write(io::stdout().lock(), text) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(OutputClosed.into()),
         written => written.context("cannot write to stdout"),
@@ -35,12 +42,32 @@ pub(crate) fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
 
 /// Like [`print`], to stderr. There is nowhere to report a failure of that.
 pub(crate) fn print_error(text: &str) {
+    note_line_end(text);
     let _ = write(io::stderr().lock(), text);
 }
 
 /// Writes a message of our own to stderr, as exactly one line.
 pub(crate) fn say(message: impl Display) {
-    print_error(&format!("toolcell: {}\n", one_line(&message.to_string())));
+    speak(&message.to_string(), '\n');
+}
+
+/// Like [`say`], leaving the cursor on the line for the answer.
+pub(crate) fn ask(question: &str) {
+    speak(question, ' ');
+}
+
+fn speak(message: &str, end: char) {
+    let mut stderr = io::stderr().lock();
+    let start = if MID_LINE.swap(false, Relaxed) { "\n" } else { "" };
+    // No script can print in bold, so on a terminal none can imitate this.
+    let name = if stderr.is_terminal() { "\x1b[1mtoolcell:\x1b[0m" } else { "toolcell:" };
+    let _ = stderr.write_all(format!("{start}{name} {}{end}", one_line(message)).as_bytes());
+}
+
+fn note_line_end(text: &str) {
+    if !text.is_empty() {
+        MID_LINE.store(!text.ends_with('\n'), Relaxed);
+    }
 }
 
 /// `text` with line breaks and other control characters escaped, to quote within a line.
