@@ -1,7 +1,10 @@
 //! The `toolcell` command, as a library so that the Python package can ship it too.
 
 mod commands {
+    pub(crate) mod inspect;
     pub(crate) mod policy;
+    pub(crate) mod run;
+    pub(crate) mod stubs;
 }
 mod input;
 mod terminal;
@@ -26,6 +29,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a script against tools
+    Run(Box<commands::run::Args>),
+    /// Print tools as Python: a .pyi file, or the prompt for a model
+    Stubs(commands::stubs::Args),
+    /// Show what a checkpoint holds, without running it
+    Inspect(commands::inspect::Args),
     /// Show the limits and tool rules of a policy
     Policy(commands::policy::Args),
 }
@@ -33,6 +42,9 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<u8> {
         match self {
+            Self::Run(args) => commands::run::run(*args).await,
+            Self::Stubs(args) => commands::stubs::run(args).await,
+            Self::Inspect(args) => commands::inspect::run(args).await,
             Self::Policy(args) => commands::policy::run(args).await,
         }
     }

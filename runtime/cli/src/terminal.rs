@@ -58,9 +58,17 @@ pub(crate) fn ask(question: &str) {
 
 fn speak(message: &str, end: char) {
     let mut stderr = io::stderr().lock();
-    let start = if MID_LINE.swap(false, Relaxed) { "\n" } else { "" };
+    let start = if MID_LINE.swap(false, Relaxed) {
+        "\n"
+    } else {
+        ""
+    };
     // No script can print in bold, so on a terminal none can imitate this.
-    let name = if stderr.is_terminal() { "\x1b[1mtoolcell:\x1b[0m" } else { "toolcell:" };
+    let name = if stderr.is_terminal() {
+        "\x1b[1mtoolcell:\x1b[0m"
+    } else {
+        "toolcell:"
+    };
     let _ = stderr.write_all(format!("{start}{name} {}{end}", one_line(message)).as_bytes());
 }
 

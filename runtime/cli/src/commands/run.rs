@@ -1,0 +1,219 @@
+//! `toolcell run`
+
+mod approval;
+mod checkpoint;
+mod driver;
+mod files;
+mod interrupt;
+mod lines;
+mod replies;
+mod report;
+mod trace;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+use toolcell::{Catalog, Convention, Policy, Runtime, Session, Step};
+
+use self::approval::Approver;
+use self::checkpoint::{CheckpointFile, Saved};
+use self::driver::{Answers, Driver, Setup};
+use self::files::{InputFiles, OutDir};
+use self::interrupt::{Interrupt, Interrupted};
+use self::lines::{Lines, Unanswered};
+use self::replies::Replies;
+use self::report::Report;
+use self::trace::Trace;
+use crate::{input, terminal};
+
+/// The exit code when stdin ended and the script waits in its checkpoint.
+const PAUSED: u8 = 3;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+With --tools but neither --replies nor --mcp, calls go to stdout as JSON lines of tool_use blocks, \
+and tool_result lines are read from stdin. That implies --json.")]
+pub(crate) struct Args {
+    /// A Python file, or - for stdin
+    #[arg(required_unless_present = "restore")]
+    script: Option<PathBuf>,
+    /// Tool definitions, in Anthropic's, OpenAI's or MCP's shape
+    #[arg(long, value_name = "FILE")]
+    tools: Option<PathBuf>,
+    /// Answer calls from this list of {"tool", "input"?, "result" | "error"}
+    #[arg(long, value_name = "FILE")]
+    replies: Option<PathBuf>,
+    /// A preset (default, strict, hosted) or a policy file
+    #[arg(long, value_name = "NAME|FILE")]
+    policy: Option<PathBuf>,
+    /// How the script calls tools and what they return [default: values]
+    #[arg(long, value_parser = input::convention())]
+    convention: Option<Convention>,
+    /// Who decides on the calls that the policy holds for approval
+    #[arg(long, value_enum, default_value_t)]
+    approver: Approver,
+    /// Put a file in the script's working folder; may be repeated
+    #[arg(long, value_name = "[NAME=]PATH")]
+    file: Vec<PathBuf>,
+    /// Copy the files that the script wrote into this folder
+    #[arg(long, value_name = "DIR")]
+    out_dir: Option<PathBuf>,
+    /// Save the session here at every pause and at the end
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+    /// Go on with a saved script, or run SCRIPT as the saved session's next cell
+    #[arg(long, value_name = "FILE")]
+    restore: Option<PathBuf>,
+    /// Write a JSON line for each call, reply and cell, with sizes and times
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Print the result as one JSON object and exit 0
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) async fn run(args: Args) -> Result<u8> {
+    let policy = input::policy(args.policy.as_deref())?;
+    let mut job = Job::load(&args, &policy).await?;
+    let runtime = input::runtime(policy).await?;
+    let interrupt = Interrupt::watch()?;
+    let outcome = job.run(&runtime, &interrupt).await;
+    outcome.or_else(|error| Ok(error.downcast::<Interrupted>()?.exit_code))
+}
+
+/// What the flags name, read and checked before anything slow or irreversible starts.
+struct Job {
+    code: Option<String>,
+    catalog: Catalog,
+    files: InputFiles,
+    out_dir: Option<OutDir>,
+    saved: Option<Saved>,
+    json: bool,
+    setup: Setup,
+}
+
+impl Job {
+    async fn load(args: &Args, policy: &Policy) -> Result<Job> {
+        let by_lines = args.tools.is_some() && args.replies.is_none();
+        ensure!(
+            by_lines || args.approver != Approver::Stdio,
+            "--approver stdio needs JSON-lines mode: --tools with neither --replies nor --mcp"
+        );
+        let catalog = args.tools.as_deref().map(input::tools).transpose()?;
+        let saved = args
+            .restore
+            .as_deref()
+            .map(|path| Saved::read(path, args))
+            .transpose()?;
+        let convention = saved
+            .as_ref()
+            .map(|saved| saved.convention)
+            .or(args.convention)
+            .unwrap_or_default();
+        let mut answers = match &args.replies {
+            Some(path) => Answers::Replies(Replies::load(path, convention)?),
+            None if by_lines => Answers::Lines(Lines::new(convention)),
+            None => Answers::Replies(Replies::default()),
+        };
+        Ok(Job {
+            code: script(args.script.as_deref(), &mut answers).await?,
+            catalog: catalog.unwrap_or_default().with_convention(convention),
+            files: InputFiles::read(&args.file, policy.limits.scratch_mib)?,
+            out_dir: args.out_dir.as_deref().map(OutDir::create).transpose()?,
+            saved,
+            json: args.json || by_lines,
+            setup: Setup {
+                answers,
+                servers: None,
+                approver: args.approver,
+                call_time: Duration::from_secs_f64(policy.limits.call_seconds),
+                checkpoint: args
+                    .checkpoint
+                    .as_deref()
+                    .map(CheckpointFile::new)
+                    .transpose()?,
+                trace: Trace::create(args.trace.as_deref())?,
+            },
+        })
+    }
+
+    async fn run(&mut self, runtime: &Runtime, interrupt: &Interrupt) -> Result<u8> {
+        let (session, restored) = interrupt.guard(self.open(runtime)).await?;
+        let mut report = match &self.code {
+            _ if self.json => Report::Json,
+            Some(_) => Report::streamed(&session),
+            None => Report::Whole,
+        };
+
+        self.setup.trace.begin();
+        let mut driver = Driver::new(&mut self.setup);
+        let cell = async {
+            let step = match &self.code {
+                Some(code) => session.start(code).await?,
+                None => restored,
+            };
+            driver.finish(&session, step).await
+        };
+        let outcome = interrupt.guard(report.guard(cell)).await;
+        let unanswered = driver.unanswered();
+
+        let (result, afterwards) = match outcome {
+            Ok(result) => (result, self.keep(&session).await),
+            Err(error) if error.is::<Unanswered>() && self.setup.checkpoint.is_some() => {
+                terminal::print_json(&json!({"type": "paused", "pending": unanswered}))?;
+                return Ok(PAUSED);
+            }
+            // The run is over, but what the script printed and called is still worth having. The
+            // checkpoint stays at the last pause.
+            Err(error) => {
+                session.cancel();
+                match session.resume([]).await.ok().and_then(|step| step.result) {
+                    Some(result) if !error.is::<terminal::OutputClosed>() => (result, Err(error)),
+                    _ => return Err(error),
+                }
+            }
+        };
+        let traced = self.setup.trace.cell(self.code.as_deref(), &result);
+        let exit_code = report.finish(&result, self.setup.trace.elapsed());
+        afterwards.and(traced).and(exit_code)
+    }
+
+    /// The session with its tools and files, and the step at which it was saved, if it was.
+    async fn open(&mut self, runtime: &Runtime) -> Result<(Session, Step)> {
+        if let Answers::Replies(replies) = &self.setup.answers {
+            replies.warn_of_unknown_tools(&self.catalog);
+        }
+        let (session, step) = match &self.saved {
+            Some(saved) => saved.restore(runtime, &self.catalog).await?,
+            None => (runtime.session(&self.catalog), Step::default()),
+        };
+        self.files.put_into(&session).await?;
+        Ok((session, step))
+    }
+
+    /// Saves what a finished cell leaves. One failure does not lose the other thing.
+    async fn keep(&self, session: &Session) -> Result<()> {
+        let saved = match &self.setup.checkpoint {
+            Some(checkpoint) => checkpoint.save(session).await,
+            None => Ok(()),
+        };
+        if let Some(out_dir) = &self.out_dir {
+            return saved.and(out_dir.fill(session, &self.files).await);
+        }
+        saved
+    }
+}
+
+async fn script(path: Option<&Path>, answers: &mut Answers) -> Result<Option<String>> {
+    Ok(Some(match (path, answers) {
+        (None, _) => return Ok(None),
+        (Some(path), _) if path != Path::new("-") => input::text(path)?,
+        (Some(_), Answers::Lines(lines)) => lines.script().await?,
+        (Some(_), Answers::Replies(_)) => {
+            let text = std::io::read_to_string(std::io::stdin()).context("cannot read stdin")?;
+            input::without_bom(&text).to_owned()
+        }
+    }))
+}

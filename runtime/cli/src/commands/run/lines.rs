@@ -1,0 +1,230 @@
+//! JSON-lines mode: another program answers the calls, over our stdout and stdin.
+
+use std::fmt;
+use std::io::IsTerminal;
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, Stdin};
+use toolcell::{Call, Caller, Convention, Reply};
+
+use super::replies::even_null;
+use crate::{input, terminal};
+
+pub(super) struct Lines {
+    stdin: tokio::io::Lines<BufReader<Stdin>>,
+    number: usize,
+    convention: Convention,
+    script_took_stdin: bool,
+    explain: bool,
+}
+
+/// A line from the other program.
+pub(super) struct Message {
+    pub(super) call_id: String,
+    pub(super) body: Body,
+}
+
+pub(super) enum Body {
+    Approval(bool),
+    Outcome(Outcome),
+}
+
+pub(super) enum Outcome {
+    Json(String),
+    Text(String),
+    Error(String),
+}
+
+impl Outcome {
+    pub(super) fn reply_to(self, call: &Call) -> Result<Reply> {
+        Ok(match self {
+            Self::Json(json) => call.reply_json(json)?,
+            Self::Text(text) => call.reply_text(text),
+            Self::Error(message) => call.fail(message),
+        })
+    }
+}
+
+/// Stdin ended while calls were waiting for it.
+#[derive(Debug)]
+pub(super) struct Unanswered {
+    script_took_stdin: bool,
+}
+
+impl fmt::Display for Unanswered {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("stdin ended before every call had its tool_result line; ")?;
+        f.write_str(match self.script_took_stdin {
+            true => {
+                r#"to send both script and results on stdin, make the first line {"code": "..."}"#
+            }
+            false => "answer calls there, or give --replies or --mcp",
+        })
+    }
+}
+
+impl std::error::Error for Unanswered {}
+
+impl Lines {
+    pub(super) fn new(convention: Convention) -> Self {
+        Self {
+            stdin: BufReader::with_capacity(1 << 16, tokio::io::stdin()).lines(),
+            number: 0,
+            convention,
+            script_took_stdin: false,
+            explain: std::io::stdin().is_terminal(),
+        }
+    }
+
+    /// The script of `run -`: a first line `{"code": ...}`, or else all of stdin.
+    pub(super) async fn script(&mut self) -> Result<String> {
+        #[derive(Deserialize)]
+        struct Script {
+            code: String,
+        }
+        let stdin = self.stdin.get_mut();
+        let mut text = String::new();
+        stdin
+            .read_line(&mut text)
+            .await
+            .context("cannot read stdin")?;
+        self.number += 1;
+        let line = input::without_bom(&text).trim_start();
+        if line.starts_with('{')
+            && let Ok(Script { code }) = serde_json::from_str(line)
+        {
+            return Ok(code);
+        }
+        stdin
+            .read_to_string(&mut text)
+            .await
+            .context("cannot read stdin")?;
+        self.script_took_stdin = true;
+        Ok(input::without_bom(&text).to_owned())
+    }
+
+    pub(super) fn send_call(&mut self, call: &Call) -> Result<()> {
+        if std::mem::take(&mut self.explain) {
+            terminal::say(
+                r#"answer each call with a line {"type": "tool_result", "tool_use_id": ..., "content": ...}, or give --replies or --mcp"#,
+            );
+        }
+        terminal::print_json(call)
+    }
+
+    /// Not a `tool_use` block, so that a program that knows nothing of approvals cannot run it.
+    pub(super) fn send_approval_request(&self, call: &Call) -> Result<()> {
+        #[derive(Serialize)]
+        #[serde(tag = "type", rename = "approval_request")]
+        struct Request<'a> {
+            id: &'a str,
+            name: &'a str,
+            input: &'a RawValue,
+            caller: &'a Caller,
+        }
+        terminal::print_json(&Request {
+            id: &call.id,
+            name: &call.name,
+            input: &call.input,
+            caller: &call.caller,
+        })
+    }
+
+    /// Whether [`Self::receive`] would return without waiting.
+    pub(super) fn has_line(&mut self) -> bool {
+        self.stdin.get_ref().buffer().contains(&b'\n')
+    }
+
+    /// The next line, or `None` for a blank one. Dropping the future loses nothing.
+    pub(super) async fn receive(&mut self) -> Result<Option<Message>> {
+        let line = self.stdin.next_line().await;
+        self.number += 1;
+        let place = || format!("line {} of stdin", self.number);
+        let Some(line) = line.with_context(place)? else {
+            let script_took_stdin = self.script_took_stdin;
+            bail!(Unanswered { script_took_stdin });
+        };
+        match input::without_bom(&line).trim() {
+            "" => Ok(None),
+            line => parse(line, self.convention).map(Some).with_context(place),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a tool_result block")]
+struct Block {
+    #[serde(default, rename = "type")]
+    kind: Kind,
+    tool_use_id: String,
+    #[serde(default, deserialize_with = "even_null")]
+    content: Option<Box<RawValue>>,
+    is_error: Option<bool>,
+    status: Option<Status>,
+    approved: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Kind {
+    #[default]
+    ToolResult,
+    ApprovalResponse,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Completed,
+    Failed,
+}
+
+fn parse(line: &str, convention: Convention) -> Result<Message> {
+    let block: Block = serde_json::from_str(line).map_err(|error| {
+        // Its own "line 1" would contradict the line of stdin.
+        anyhow::anyhow!(
+            error
+                .to_string()
+                .replace(" at line 1 column ", " at column ")
+        )
+    })?;
+    let body = match block.kind {
+        Kind::ApprovalResponse => {
+            Body::Approval(block.approved.context("missing field `approved`")?)
+        }
+        Kind::ToolResult => {
+            let failed = block.is_error == Some(true) || block.status == Some(Status::Failed);
+            let content = block.content.as_deref().map_or(r#""""#, RawValue::get);
+            let is_json = |text: &str| serde_json::from_str::<&RawValue>(text).is_ok();
+            Body::Outcome(match text_of(content) {
+                text if failed => Outcome::Error(text.unwrap_or_else(|| content.to_owned())),
+                Some(text) if convention != Convention::Hosted && is_json(&text) => {
+                    Outcome::Json(text)
+                }
+                Some(text) => Outcome::Text(text),
+                None => Outcome::Json(content.to_owned()),
+            })
+        }
+    };
+    Ok(Message {
+        call_id: block.tool_use_id,
+        body,
+    })
+}
+
+/// The text of content that is a string or text blocks.
+fn text_of(content: &str) -> Option<String> {
+    #[derive(Deserialize)]
+    struct TextBlock {
+        r#type: String,
+        text: String,
+    }
+    serde_json::from_str(content).ok().or_else(|| {
+        let blocks: Vec<TextBlock> = serde_json::from_str(content).ok()?;
+        let all_text = !blocks.is_empty() && blocks.iter().all(|block| block.r#type == "text");
+        let texts: Vec<_> = blocks.into_iter().map(|block| block.text).collect();
+        all_text.then(|| texts.join("\n"))
+    })
+}
