@@ -74,6 +74,18 @@ impl Json {
             .map(|(key, value)| (key.as_str(), value))
     }
 
+    /// Roughly the length of its text.
+    pub(crate) fn size(&self) -> usize {
+        2 + match self {
+            Json::Number(text) | Json::String(text) => text.len(),
+            Json::Array(items) => items.iter().map(Json::size).sum(),
+            _ => self
+                .members()
+                .map(|(key, value)| key.len() + value.size())
+                .sum(),
+        }
+    }
+
     /// The target of a reference such as `#/$defs/Item`, and the last step of its path.
     pub(crate) fn resolve(&self, reference: &str) -> Option<(&Json, String)> {
         let pointer = reference

@@ -66,7 +66,7 @@ pub(crate) fn global(wire_name: &str) -> String {
 
 /// A class name made of `words`.
 pub(crate) fn class(words: &str) -> String {
-    let name = words.to_upper_camel_case();
+    let name = format!("{words:.80}").to_upper_camel_case();
     identifier(&if name.starts_with(char::is_alphabetic) {
         name
     } else {

@@ -26,7 +26,12 @@ impl Style {
 
     /// An indented line, with `doc` as its comment.
     fn line(self, code: &str, doc: &str) -> String {
-        let gap = if self == Style::Pyi { "  " } else { " " };
+        let gap = match self {
+            Style::Pyi => "  ",
+            // `,#` is a single token.
+            Style::Prompt if code.ends_with(',') => "",
+            Style::Prompt => " ",
+        };
         match doc {
             "" => format!("{}{code}\n", self.indent()),
             _ => format!(

@@ -42,7 +42,13 @@ impl<'a> Module<'a> {
         Module {
             style,
             text: String::new(),
-            scope: Scope::new(functions.iter().copied().chain(TYPING).chain(["ToolError"])),
+            scope: Scope::new(
+                functions
+                    .iter()
+                    .copied()
+                    .chain(TYPING)
+                    .chain(["Exception", "ToolError"]),
+            ),
             functions,
             words: BTreeMap::new(),
             written: HashMap::new(),

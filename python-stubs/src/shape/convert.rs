@@ -14,8 +14,8 @@ use crate::{
 
 /// Subschemas and references followed one inside another, which bounds the stack.
 const MAX_DEPTH: usize = 100;
-/// Merging `allOf` copies fields, so the work is bounded apart from the schema's size.
-const MAX_STEPS: usize = 50_000;
+/// Merging `allOf` reads a subschema again for each use, so a schema's size does not bound the work.
+const MAX_BYTES_MERGED: usize = 16 << 20;
 
 pub(super) struct Converter<'a> {
     root: &'a Json,
@@ -24,7 +24,7 @@ pub(super) struct Converter<'a> {
     /// The definition made for each subschema, which is what ends a cycle.
     defined: HashMap<*const Json, usize>,
     depth: usize,
-    steps: usize,
+    bytes_merged: usize,
 }
 
 impl<'a> Converter<'a> {
@@ -35,16 +35,16 @@ impl<'a> Converter<'a> {
             definitions,
             defined: HashMap::new(),
             depth: 0,
-            steps: 0,
+            bytes_merged: 0,
         }
     }
 
     /// `name` is for a definition, should one be needed.
     pub(super) fn convert(&mut self, schema: &'a Json, name: &str, notes: &mut Notes) -> Type {
-        if self.depth == MAX_DEPTH || self.steps >= MAX_STEPS {
+        if self.depth == MAX_DEPTH || self.bytes_merged > MAX_BYTES_MERGED {
             return Type::Any;
         }
-        (self.depth, self.steps) = (self.depth + 1, self.steps + 1);
+        self.depth += 1;
         notes.describe(schema);
         notes.constrain(schema);
         let mut converted = self.combine(schema, name, notes);
@@ -103,7 +103,11 @@ impl<'a> Converter<'a> {
 
     fn gather(&mut self, schema: &'a Json) -> Object<'a> {
         let object = Object::gather(schema, self.root);
-        self.steps += object.sources.len() + object.members.len();
+        self.bytes_merged += object
+            .sources
+            .iter()
+            .map(|source| source.size())
+            .sum::<usize>();
         object
     }
 
@@ -307,10 +311,11 @@ fn choices(schema: &Json, notes: &mut Notes) -> Option<Type> {
         .iter()
         .filter(|value| takes_none || !matches!(value, Json::Null))
         .map(|value| {
-            // Literal takes no floats, lists or dicts.
+            // Literal takes no floats, lists or dicts, and mypy no integers beyond 64 bits.
             let inexact = match value {
                 Json::Null => return Type::None,
                 Json::Number(digits) if digits.contains(['.', 'e', 'E']) => Type::Scalar("float"),
+                Json::Number(digits) if digits.parse::<i64>().is_err() => Type::Scalar("int"),
                 Json::Array(_) => Type::List(Box::new(Type::Any)),
                 Json::Object(_) => Type::Dict(Box::new(Type::Any)),
                 _ => return Type::Literal(source::literal(value)),

@@ -71,3 +71,14 @@ fn long_and_branching_chains_of_references_render_in_bounded_space() {
         );
     }
 }
+
+#[test]
+fn merging_one_huge_schema_many_times_takes_bounded_space() {
+    let merged = json!({"allOf": [{"$ref": "#/$defs/base"}, {"required": ["a"]}]});
+    let base = json!({"properties": {"a": {"description": "d".repeat(600_000)}}});
+    let properties = Value::from_iter((0..5000).map(|index| (format!("p{index}"), merged.clone())));
+    let stubs = stubs(&json!({"properties": properties, "$defs": {"base": base}}).to_string());
+    let stub = stubs.get("f").unwrap();
+    assert_eq!(stub.parameters().count(), 5000);
+    assert!(stub.definition(Values).len() < 20 << 20);
+}

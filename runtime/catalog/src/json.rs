@@ -115,10 +115,16 @@ pub(crate) fn parse(raw: &RawValue, duplicates: DuplicateKeys) -> Result<Parsed,
     unreachable!("a RawValue holds one whole value")
 }
 
-/// Beyond the range of `f64`, the largest one stands in: it is whole, and past any bound.
+/// `1.0` becomes `1`, which it equals in JSON Schema. Beyond the range of `f64`, the largest one
+/// stands in: it is whole, and past any bound.
 fn number(token: &str) -> Value {
     match token.parse::<Number>() {
-        Ok(number) => number.into(),
+        Ok(number) => match number.as_f64().filter(|_| number.is_f64()) {
+            Some(float) if float.fract() == 0.0 && float.abs() < i64::MAX as f64 => {
+                (float as i64).into()
+            }
+            _ => number.into(),
+        },
         Err(_) if token.starts_with('-') => f64::MIN.into(),
         Err(_) => f64::MAX.into(),
     }

@@ -178,14 +178,9 @@ impl Tool {
 
     /// One line on the parts of the input schema that are not enforced, if there are any.
     pub(crate) fn warning(&self) -> Option<String> {
-        let faults = self.0.input.faults();
-        let more = match faults.len().checked_sub(1)? {
-            0 => String::new(),
-            count => format!(" (and {count} more)"),
-        };
-        let (name, first) = (self.name(), &faults[0]);
+        let (name, fault) = (self.name(), self.0.input.warning()?);
         Some(format!(
-            "tool {name:?}: part of its input schema is not enforced: {first}{more}"
+            "tool {name:?}: part of its input schema is not enforced: {fault}"
         ))
     }
 }

@@ -186,7 +186,7 @@ fn describe(error: &ValidationError<'_>) -> (String, Cause) {
             format!("have {limit} or fewer items")
         }
         Kind::Pattern { pattern } => format!("match the pattern {pattern}"),
-        Kind::UniqueItems => "not repeat an item".to_owned(),
+        Kind::Custom { message, .. } => message.clone(),
         Kind::FalseSchema => "not be given".to_owned(),
         other => format!("satisfy the schema's \"{}\"", other.keyword()),
     };

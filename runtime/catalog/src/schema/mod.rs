@@ -6,6 +6,7 @@
 mod explain;
 mod references;
 mod repair;
+mod unique;
 
 use std::sync::OnceLock;
 
@@ -63,8 +64,8 @@ impl Schema {
     }
 
     /// The parts of the schema that are not enforced, and why.
-    pub(crate) fn faults(&self) -> Vec<String> {
-        with_stack(self.depth, || self.repaired().faults).unwrap_or_else(|error| vec![error])
+    pub(crate) fn warning(&self) -> Option<String> {
+        with_stack(self.depth, || self.repaired().warning).unwrap_or_else(Some)
     }
 
     fn repaired(&self) -> repair::Repaired {
@@ -113,6 +114,7 @@ fn compile(schema: &Value) -> Result<Validator, String> {
         .offline()
         .with_draft(Draft::Draft202012)
         .with_pattern_options(PatternOptions::regex().size_limit(MAX_PATTERN_BYTES))
+        .with_keyword("uniqueItems", |_, _, _| Ok(Box::new(unique::UniqueItems)))
         .build(schema)
         .map_err(json::shorten)
 }

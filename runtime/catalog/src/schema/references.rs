@@ -7,6 +7,9 @@ use serde_json::Value;
 /// The most subschemas that may apply, one inside another, to a single value.
 const MAX_HEIGHT: usize = 64;
 
+/// Pointers are copied for each subschema, so one huge key must not be carried through them all.
+pub(super) const MAX_POINTER_BYTES: usize = 4096;
+
 /// Resolves references to JSON Pointers. Nothing outside the schema can be reached.
 pub(super) struct Resolver<'a> {
     root: &'a Value,
@@ -27,6 +30,9 @@ impl<'a> Resolver<'a> {
     }
 
     fn index(&mut self, value: &'a Value, pointer: &mut String) {
+        if pointer.len() > MAX_POINTER_BYTES {
+            return;
+        }
         for keyword in ["$id", "$anchor", "$dynamicAnchor"] {
             let Some(name) = value[keyword].as_str() else {
                 continue;

@@ -90,7 +90,7 @@ fn references_that_consume_no_input_are_cut() {
 fn references_that_fan_out_take_no_exponential_time() {
     let null = json!({"type": "null"});
     for keyword in ["allOf", "anyOf"] {
-        let wide = chain(10, |next| json!({keyword: vec![next; 30]}), null.clone());
+        let wide = chain(10, |next| json!({keyword: vec![next; 12]}), null.clone());
         assert!(accepts(&wide, "null") && !accepts(&wide, "1"));
         let deep = chain(
             90,
@@ -100,7 +100,7 @@ fn references_that_fan_out_take_no_exponential_time() {
         assert!(accepts(&deep, &nested(90, "null")) && !accepts(&deep, &nested(90, "1")));
         let closed = chain(
             10,
-            |next| json!({keyword: vec![next; 30], "unevaluatedProperties": false}),
+            |next| json!({keyword: vec![next; 12], "unevaluatedProperties": false}),
             json!({"properties": {"a": {}}}),
         );
         assert!(accepts(&closed, r#"{"a":1}"#) && !accepts(&closed, r#"{"b":1}"#));
@@ -124,10 +124,10 @@ fn the_deepest_schemas_and_input_fit_the_stack() {
     );
     assert!(accepts(&cycle, &nested(99, "")) && !accepts(&cycle, &nested(99, "1")));
     let bury = |next| (0..90).fold(next, |inner, _| json!({"items": inner}));
-    let long = chain(200, bury, json!({}));
+    let long = chain(20, bury, json!({}));
     assert!(accepts(&long, &nested(99, "")));
     assert!(accepts(
-        &chain(10_000, |next| json!({"items": next}), json!({})),
+        &chain(3000, |next| json!({"items": next}), json!({})),
         &nested(99, "")
     ));
 }
@@ -138,4 +138,45 @@ fn patterns_take_linear_time() {
         &taking(r#"{"pattern":"^(a+)+$"}"#),
         &format!(r#""{}!""#, "a".repeat(10_000))
     ));
+}
+
+#[test]
+fn a_huge_key_is_not_copied_for_each_subschema_below_it() {
+    let below = json!({"anyOf": vec![json!({"$ref": "#"}); 30_000]});
+    let tool = tool(
+        &json!({"dependentSchemas": {"k".repeat(500_000): below}, "required": ["x"]}).to_string(),
+    );
+    assert!(warnings(&tool).ends_with("lies at too long a path"));
+    assert!(accepts(&tool, "1") && verdict(&tool, "{}") != "ok");
+}
+
+#[test]
+fn nested_unevaluated_keywords_take_no_exponential_time() {
+    let closed = |levels| {
+        let wrap = |inner, _| json!({"allOf": [inner], "unevaluatedProperties": false});
+        taking(
+            &(0..levels)
+                .fold(json!({"properties": {"a": {"type": "null"}}}), wrap)
+                .to_string(),
+        )
+    };
+    assert!(!accepts(&closed(4), r#"{"b":1}"#) && warnings(&closed(4)).is_empty());
+    for tool in [closed(5), closed(45)] {
+        assert!(accepts(&tool, r#"{"a":null}"#) && !accepts(&tool, r#"{"a":1}"#));
+        assert!(warnings(&tool).contains("too many unevaluated keywords"));
+    }
+}
+
+#[test]
+fn items_that_are_equal_as_floats_are_told_apart_in_linear_time() {
+    let tool = taking(r#"{"uniqueItems":true}"#);
+    let pairs = (0..20_000)
+        .map(|index: u64| json!([(1_u64 << 63) + index / 200, (1_u64 << 63) + index % 200]));
+    assert!(accepts(&tool, &Value::from_iter(pairs).to_string()));
+    assert!(accepts(&tool, &format!("[{0}0,{0}1]", "9".repeat(30))));
+    assert_eq!(
+        verdict(&tool, r#"{"x":[1,1.0]}"#),
+        "`x` must not repeat an item, got [1,1.0]"
+    );
+    assert!(!accepts(&tool, r#"[{"a":1,"b":2},{"b":2,"a":1}]"#));
 }

@@ -3,27 +3,36 @@
 //! Leaving a keyword out must only ever let more input through, so a keyword that would turn a
 //! looser subschema into a stricter verdict (`not`, `if`, `oneOf`) gives way with it.
 
+mod keywords;
+
 use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value, json};
 
-use super::{
-    explain::union_failure,
-    references::{Chains, Edge, Resolver, escape},
-};
+use super::references::{Chains, Edge, MAX_POINTER_BYTES, Resolver, escape};
 use crate::json::{shorten, shorten_to};
 
 /// Bounds the time and memory that one schema's regular expressions take.
 const MAX_PATTERNS: usize = 256;
-const TYPES: [&str; 7] = [
-    "array", "boolean", "integer", "null", "number", "object", "string",
+/// `unevaluatedProperties` and `unevaluatedItems` run the subschemas beside them a second time, so
+/// each one inside another doubles the work.
+const MAX_RERUNS: usize = 4;
+const RERUN: [&str; 7] = [
+    "allOf",
+    "anyOf",
+    "oneOf",
+    "if",
+    "contains",
+    "dependentSchemas",
+    "dependencies",
 ];
 
 pub(super) struct Repaired {
     /// Checks `{"N": value}` against part N. Part 0 is the whole schema, and the others are the
     /// targets of references and the branches of unions.
     pub(super) schema: Value,
-    pub(super) faults: Vec<String>,
+    /// What was left out, and why.
+    pub(super) warning: Option<String>,
     /// The most subschemas that apply, one inside another, to a single value.
     pub(super) height: usize,
 }
@@ -50,7 +59,10 @@ pub(super) fn repair(root: &Value) -> Repaired {
     ]);
     Repaired {
         schema: schema.into(),
-        faults: pass.faults,
+        warning: pass.first_fault.map(|fault| match pass.faults {
+            1 => fault,
+            count => format!("{fault} (and {} more)", count - 1),
+        }),
         height: chain + pass.deepest + 1,
     }
 }
@@ -66,6 +78,8 @@ struct Site {
     part: Option<usize>,
     /// Subschemas above it that apply to the same value.
     levels: usize,
+    /// Subschemas above it that run it a second time.
+    reruns: usize,
 }
 
 impl Site {
@@ -82,6 +96,7 @@ impl Site {
             pointer: self.pointer.clone(),
             part: None,
             levels: 0,
+            ..*self
         }
     }
 }
@@ -99,7 +114,8 @@ struct Pass<'a> {
     targets: HashMap<String, usize>,
     queue: Vec<(usize, String, &'a Value)>,
     patterns: HashMap<&'a str, bool>,
-    faults: Vec<String>,
+    first_fault: Option<String>,
+    faults: usize,
     /// Grows whenever what is being built may accept more than the original.
     losses: usize,
     deepest: usize,
@@ -117,7 +133,8 @@ impl<'a> Pass<'a> {
             targets: HashMap::new(),
             queue: Vec::new(),
             patterns: HashMap::new(),
-            faults: Vec::new(),
+            first_fault: None,
+            faults: 0,
             losses: 0,
             deepest: 0,
         };
@@ -129,6 +146,7 @@ impl<'a> Pass<'a> {
                     pointer,
                     part: Some(part),
                     levels: 0,
+                    reruns: 0,
                 },
             );
         }
@@ -153,29 +171,42 @@ impl<'a> Pass<'a> {
 
     fn fault(&mut self, site: &Site, value: &Value, problem: &str) {
         self.losses += 1;
-        self.faults.push(format!(
-            "{} at {} {problem}",
-            shorten(value),
-            shorten_to(&site.pointer, 200)
-        ));
+        self.faults += 1;
+        self.first_fault.get_or_insert_with(|| {
+            format!(
+                "{} at {} {problem}",
+                shorten(value),
+                shorten_to(&site.pointer, 200)
+            )
+        });
     }
 
     fn schema(&mut self, schema: &'a Value, site: &Site) -> Value {
+        if site.pointer.len() > MAX_POINTER_BYTES {
+            self.fault(site, schema, "lies at too long a path");
+            return true.into();
+        }
         let Value::Object(keywords) = schema else {
             if !schema.is_boolean() {
                 self.fault(site, schema, "is not a schema");
             }
             return (*schema != false).into();
         };
+        let reruns = keywords.keys().any(|key| key.starts_with("unevaluated"))
+            && RERUN.iter().any(|key| keywords.contains_key(*key));
         let site = Site {
             pointer: site.pointer.clone(),
             levels: site.levels + 1,
+            reruns: site.reruns + usize::from(reruns),
             ..*site
         };
         self.deepest = self.deepest.max(site.levels);
         // Before draft 2019-09, a `$ref` hides the keywords beside it.
         let only_reference = self.dialect.contains("draft-0") && keywords.contains_key("$ref");
         let losses = self.losses;
+        if reruns && site.reruns > MAX_RERUNS {
+            self.fault(&site, schema, "nests too many unevaluated keywords");
+        }
         let mut out = Map::new();
         let mut loosened = Vec::new();
         for (keyword, value) in keywords
@@ -211,144 +242,6 @@ impl<'a> Pass<'a> {
             out.retain(|key, _| !key.starts_with("unevaluated"));
         }
         out.into()
-    }
-
-    /// Adds one keyword of `schema` to `out`. `None` means that its value is malformed.
-    fn keyword(
-        &mut self,
-        schema: &'a Value,
-        keyword: &str,
-        value: &'a Value,
-        site: &Site,
-        out: &mut Map<String, Value>,
-    ) -> Option<()> {
-        let keep_if = |well_formed: bool| well_formed.then(|| value.clone());
-        let (keyword, repaired) = match keyword {
-            "type" => (keyword, types(schema, site.pointer == "/type")?),
-            "const" => (keyword, value.clone()),
-            "enum" => (keyword, keep_if(value.is_array())?),
-            "required" => (keyword, names(value)?),
-            "uniqueItems" => (keyword, keep_if(value.is_boolean())?),
-            "multipleOf" => (keyword, keep_if(value.as_f64()? > 0.0)?),
-            // Draft 4 marks a bound as exclusive with a flag.
-            "minimum" if schema["exclusiveMinimum"] == true => {
-                ("exclusiveMinimum", keep_if(value.is_number())?)
-            }
-            "maximum" if schema["exclusiveMaximum"] == true => {
-                ("exclusiveMaximum", keep_if(value.is_number())?)
-            }
-            "exclusiveMinimum" | "exclusiveMaximum" if value.is_boolean() => {
-                return self.dialect.contains("draft-04").then_some(());
-            }
-            "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" => {
-                (keyword, keep_if(value.is_number())?)
-            }
-            "minLength" | "maxLength" | "minItems" | "maxItems" | "minProperties"
-            | "maxProperties" | "minContains" | "maxContains" => {
-                let count = value
-                    .as_f64()
-                    .filter(|count| *count >= 0.0 && count.fract() == 0.0)?;
-                (keyword, (count as u64).into())
-            }
-            "pattern" if self.pattern(value.as_str()?, site) => (keyword, value.clone()),
-            "properties" => (
-                keyword,
-                self.members(value.as_object()?.iter(), &site.inside()),
-            ),
-            "patternProperties" => {
-                let usable = Vec::from_iter(
-                    value
-                        .as_object()?
-                        .iter()
-                        .filter(|(key, _)| self.pattern(key, site)),
-                );
-                (keyword, self.members(usable.into_iter(), &site.inside()))
-            }
-            "items" if value.is_array() => {
-                ("prefixItems", self.list(value, &site.inside())?.into())
-            }
-            "prefixItems" => (keyword, self.list(value, &site.inside())?.into()),
-            "additionalItems" if schema["items"].is_array() => {
-                ("items", self.schema(value, &site.inside()))
-            }
-            "items"
-            | "contains"
-            | "additionalProperties"
-            | "propertyNames"
-            | "unevaluatedItems"
-            | "unevaluatedProperties" => (keyword, self.schema(value, &site.inside())),
-            "not" | "if" | "then" | "else" => (keyword, self.schema(value, site)),
-            "allOf" => return self.list(value, site).map(|schemas| require(out, schemas)),
-            "anyOf" | "oneOf" => {
-                return self
-                    .union(keyword, value, site)
-                    .map(|union| require(out, [union]));
-            }
-            "$ref" | "$dynamicRef" | "$recursiveRef" => {
-                require(out, self.reference(value.as_str()?, site));
-                return Some(());
-            }
-            "dependencies" | "dependentRequired" | "dependentSchemas" => {
-                for (key, needs) in value.as_object()? {
-                    let (keyword, needs) = match needs.is_array() {
-                        true => ("dependentRequired", names(needs)?),
-                        false => ("dependentSchemas", self.schema(needs, &site.step(key))),
-                    };
-                    out.entry(keyword).or_insert(json!({}))[key] = needs;
-                }
-                return Some(());
-            }
-            "title" | "description" | "format" => return value.is_string().then_some(()),
-            _ => return Some(()),
-        };
-        out.insert(keyword.to_owned(), repaired);
-        Some(())
-    }
-
-    fn members(
-        &mut self,
-        members: impl Iterator<Item = (&'a String, &'a Value)>,
-        site: &Site,
-    ) -> Value {
-        members
-            .map(|(key, schema)| (key.clone(), self.schema(schema, &site.step(key))))
-            .collect()
-    }
-
-    fn list(&mut self, value: &'a Value, site: &Site) -> Option<Vec<Value>> {
-        let schemas = value
-            .as_array()
-            .filter(|schemas| !schemas.is_empty())?
-            .iter()
-            .enumerate();
-        Some(
-            schemas
-                .map(|(index, schema)| self.schema(schema, &site.step(&index.to_string())))
-                .collect(),
-        )
-    }
-
-    /// A union that fails with one small error. Left alone, jsonschema would list every error of
-    /// every branch, each with a copy of the value, which takes exponential time when unions nest.
-    fn union(&mut self, keyword: &str, value: &'a Value, site: &Site) -> Option<Value> {
-        let losses = self.losses;
-        let branches = self.list(
-            value,
-            &Site {
-                pointer: site.pointer.clone(),
-                levels: site.levels + 2,
-                ..*site
-            },
-        )?;
-        let keyword = if self.losses > losses {
-            "anyOf"
-        } else {
-            keyword
-        };
-        let parts = Vec::from_iter(branches.into_iter().map(|branch| self.add_part(branch)));
-        self.entries.extend(&parts);
-        let links = Value::from_iter(parts.iter().copied().map(link));
-        Some(json!({"if": {keyword: links}, "else": union_failure(&parts)}))
     }
 
     fn reference(&mut self, reference: &str, site: &Site) -> Option<Value> {
@@ -406,42 +299,6 @@ impl<'a> Pass<'a> {
     }
 }
 
-/// Adds schemas that must also hold.
-fn require(out: &mut Map<String, Value>, schemas: impl IntoIterator<Item = Value>) {
-    for schema in schemas {
-        if let Value::Array(all) = out.entry("allOf").or_insert(json!([])) {
-            all.push(schema);
-        }
-    }
-}
-
 fn size(members: Option<&Value>) -> Option<usize> {
     members?.as_object().map(Map::len)
-}
-
-/// A list of strings, each once.
-fn names(value: &Value) -> Option<Value> {
-    let names = value.as_array()?.iter().map(Value::as_str);
-    Some(
-        names
-            .collect::<Option<indexmap::IndexSet<_>>>()?
-            .into_iter()
-            .collect(),
-    )
-}
-
-/// The `type` of `schema`, with OpenAPI's `nullable`. An input is always an object.
-fn types(schema: &Value, is_input: bool) -> Option<Value> {
-    let listed = schema["type"]
-        .as_array()
-        .map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
-    let is_listed = |name: &str| listed.iter().any(|listed| listed == name);
-    let all_known = listed
-        .iter()
-        .all(|name| TYPES.iter().any(|known| name == known));
-    let allowed = TYPES
-        .into_iter()
-        .filter(|name| is_listed(name) || (*name == "null" && schema["nullable"] == true));
-    (all_known && !listed.is_empty() && (!is_input || is_listed("object")))
-        .then(|| allowed.collect())
 }
