@@ -1,1 +1,16 @@
-//! MCP client and server for toolcell.
+//! The Model Context Protocol for toolcell, in both directions.
+//!
+//! [`McpServers`] turns the servers of an `mcpServers` file into tools for scripts. [`serve`] puts
+//! them behind two tools, `search_tools` and `run_python`, for any MCP client.
+
+mod client;
+mod config;
+mod server;
+
+pub use client::McpServers;
+pub use config::{ConfigError, McpConfig};
+pub use server::{ServeError, serve};
+
+fn implementation() -> rmcp::model::Implementation {
+    rmcp::model::Implementation::new("toolcell", env!("CARGO_PKG_VERSION"))
+}

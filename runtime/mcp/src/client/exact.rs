@@ -1,0 +1,94 @@
+//! Carries tool lists, inputs and results past rmcp as text.
+//!
+//! rmcp holds JSON as `Value`s, which sort keys and round big integers. The order of a schema's
+//! properties is the order of positional arguments, and scripts are promised exact values. So the
+//! text rides in `_meta` between our transports and our calls, and never goes on the wire that way.
+
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
+use rmcp::model::{
+    CallToolRequestParams, ClientJsonRpcMessage, JsonObject, MetaObject, RequestMetaObject, Tool,
+};
+use serde::Deserialize;
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
+
+/// Twice the default policy's largest result, as servers send structured content as text too.
+pub(super) const MAX_MESSAGE_BYTES: usize = 128 << 20;
+
+const KEY: &str = "toolcell/text";
+
+type Members<'a> = IndexMap<Cow<'a, str>, &'a RawValue>;
+
+pub(super) fn call_params(tool: &str, input: &RawValue) -> CallToolRequestParams {
+    let mut params = CallToolRequestParams::new(tool.to_owned());
+    // rmcp mirrors some arguments in HTTP headers.
+    params.arguments = serde_json::from_str(input.get()).ok();
+    let mut meta = RequestMetaObject::default();
+    meta.insert(KEY.into(), input.get().into());
+    params.meta = Some(meta);
+    params
+}
+
+/// The message as one line, with the input of [`call_params`] in place.
+pub(super) fn encode(message: &ClientJsonRpcMessage) -> serde_json::Result<String> {
+    let mut message = serde_json::to_value(message)?;
+    let meta = message
+        .pointer_mut("/params/_meta")
+        .and_then(Value::as_object_mut);
+    let Some(Value::String(input)) = meta.and_then(|meta| meta.remove(KEY)) else {
+        return Ok(message.to_string());
+    };
+    // Valid JSON has line breaks only between tokens.
+    let input = RawValue::from_string(input.replace(['\n', '\r'], " "))?;
+    let params = with_member(message["params"].take(), "arguments", input)?;
+    Ok(Box::<str>::from(with_member(message, "params", params)?).into())
+}
+
+fn with_member(
+    object: Value,
+    key: &str,
+    value: Box<RawValue>,
+) -> serde_json::Result<Box<RawValue>> {
+    let mut members = IndexMap::new();
+    for (key, value) in JsonObject::deserialize(object)? {
+        members.insert(key, to_raw_value(&value)?);
+    }
+    members.insert(key.to_owned(), value);
+    to_raw_value(&members)
+}
+
+/// If `message` is a tool's result or a list of tools, a stand-in that holds its text.
+pub(super) fn wrap(message: &str) -> Option<String> {
+    let message: Members = serde_json::from_str(message).ok()?;
+    let (id, text) = (message.get("id")?, message.get("result")?.get());
+    let result: Members = serde_json::from_str(text).ok()?;
+    let stand_in = if ["content", "structuredContent", "isError"]
+        .iter()
+        .any(|key| result.contains_key(*key))
+    {
+        json!({"content": [], "_meta": {KEY: text}})
+    } else {
+        // rmcp learns from the schemas which arguments to mirror, and fails a whole list for one bad tool.
+        let tools: Vec<&RawValue> = serde_json::from_str(result.get("tools")?.get()).ok()?;
+        let tools: Vec<Tool> = tools
+            .iter()
+            .filter_map(|tool| serde_json::from_str(tool.get()).ok())
+            .collect();
+        json!({"tools": tools, "_meta": {KEY: text}})
+    };
+    Some(format!(
+        r#"{{"jsonrpc":"2.0","id":{id},"result":{stand_in}}}"#
+    ))
+}
+
+/// The text that [`wrap`] kept. A result that it passed over has nothing in it that we read.
+pub(super) fn unwrap(meta: Option<MetaObject>) -> String {
+    match meta.and_then(|mut meta| meta.remove(KEY)) {
+        Some(Value::String(text)) => text,
+        _ => "{}".into(),
+    }
+}

@@ -1,0 +1,198 @@
+//! The streamable HTTP transport, with tool JSON kept [exact](super::exact).
+
+use std::{collections::HashMap, io, sync::Arc};
+
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use reqwest::{
+    StatusCode,
+    header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue},
+    redirect,
+};
+use rmcp::{
+    model::{ClientJsonRpcMessage, ClientRequest, ServerJsonRpcMessage},
+    transport::{
+        StreamableHttpClientTransport,
+        common::http_header::{EVENT_STREAM_MIME_TYPE, HEADER_SESSION_ID, JSON_MIME_TYPE},
+        streamable_http_client::{
+            SseError, StreamableHttpClient, StreamableHttpClientTransportConfig,
+            StreamableHttpError, StreamableHttpPostResponse,
+        },
+    },
+};
+use sse_stream::{Sse, SseStream};
+
+use super::exact;
+
+type Headers = HashMap<HeaderName, HeaderValue>;
+type Events = BoxStream<'static, Result<Sse, SseError>>;
+type Outcome<T> = Result<T, StreamableHttpError<reqwest::Error>>;
+
+/// The default policy's calls in flight.
+const MAX_CONCURRENT_REQUESTS: usize = 256;
+
+pub(super) fn transport(
+    url: &str,
+    headers: &[(String, String)],
+) -> Result<StreamableHttpClientTransport<Client>, String> {
+    let header = |(name, value): &(String, String)| {
+        let parsed = name.parse().ok().zip(value.trim().parse().ok());
+        parsed
+            .ok_or_else(|| format!("its header {name:?} has a character that HTTP does not allow"))
+    };
+    let config = StreamableHttpClientTransportConfig::with_uri(url)
+        .custom_headers(headers.iter().map(header).collect::<Result<_, _>>()?)
+        .max_concurrent_requests(MAX_CONCURRENT_REQUESTS)
+        .max_sse_event_size(exact::MAX_MESSAGE_BYTES);
+
+    // It fails only if the program has chosen a provider already.
+    #[allow(deprecated, reason = "ring is the provider that builds without CMake")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    // The headers are credentials for one origin.
+    let same_origin = redirect::Policy::custom(|attempt| match attempt.previous() {
+        [first, rest @ ..] if rest.len() < 5 && first.origin() == attempt.url().origin() => {
+            attempt.follow()
+        }
+        _ => attempt.stop(),
+    });
+    let client = reqwest::Client::builder().redirect(same_origin).build();
+    let client = client.map_err(|error| super::connection::root_cause(&error))?;
+    Ok(StreamableHttpClientTransport::with_client(
+        Client(client),
+        config,
+    ))
+}
+
+/// rmcp's own client, except for the requests that list and call tools.
+#[derive(Clone)]
+pub(super) struct Client(reqwest::Client);
+
+impl Client {
+    async fn post_exact(
+        &self,
+        url: &str,
+        message: &ClientJsonRpcMessage,
+        session: Option<&str>,
+        headers: Headers,
+    ) -> Outcome<StreamableHttpPostResponse> {
+        let mut request = self
+            .0
+            .post(url)
+            .header(
+                ACCEPT,
+                format!("{JSON_MIME_TYPE}, {EVENT_STREAM_MIME_TYPE}"),
+            )
+            .header(CONTENT_TYPE, JSON_MIME_TYPE)
+            .headers(headers.into_iter().collect());
+        if let Some(session) = session {
+            request = request.header(HEADER_SESSION_ID, session);
+        }
+        let response = request.body(exact::encode(message)?).send().await?;
+        let status = response.status();
+        match status {
+            StatusCode::ACCEPTED => return Ok(StreamableHttpPostResponse::Accepted),
+            StatusCode::NOT_FOUND if session.is_some() => {
+                return Err(StreamableHttpError::SessionExpired);
+            }
+            _ => {}
+        }
+
+        let content_type = response
+            .headers()
+            .get(CONTENT_TYPE)
+            .map(|value| value.as_bytes().to_ascii_lowercase());
+        let mut size = 0;
+        let body = response.bytes_stream().map(move |chunk| {
+            let chunk = chunk.map_err(io::Error::other)?;
+            size += chunk.len();
+            match size > exact::MAX_MESSAGE_BYTES {
+                true => Err(io::Error::other("the response is too large")),
+                false => Ok(chunk),
+            }
+        });
+        if status.is_success()
+            && content_type.is_some_and(|kind| kind.starts_with(EVENT_STREAM_MIME_TYPE.as_bytes()))
+        {
+            let events = SseStream::from_bytes_stream(body).boxed();
+            return Ok(StreamableHttpPostResponse::Sse(wrap_events(events), None));
+        }
+
+        let body = body.try_collect::<Vec<_>>().await?.concat();
+        let body = String::from_utf8_lossy(&body);
+        let answer = match serde_json::from_str(exact::wrap(&body).as_deref().unwrap_or(&body)) {
+            // An error without an id is about the session, and would leave the request waiting.
+            Ok(ServerJsonRpcMessage::Error(error)) if error.id.is_none() => {
+                Err(format!(": {}", error.error.message))
+            }
+            Ok(answer) => Ok(answer),
+            Err(_) => Err(" without an MCP message".to_owned()),
+        };
+        let fault = |detail| {
+            StreamableHttpError::UnexpectedServerResponse(format!("HTTP {status}{detail}").into())
+        };
+        Ok(StreamableHttpPostResponse::Json(
+            answer.map_err(fault)?,
+            None,
+        ))
+    }
+}
+
+fn wrap_events(events: Events) -> Events {
+    let wrap = |mut event: Sse| {
+        event.data = event.data.map(|data| exact::wrap(&data).unwrap_or(data));
+        event
+    };
+    events.map_ok(wrap).boxed()
+}
+
+impl StreamableHttpClient for Client {
+    type Error = reqwest::Error;
+
+    async fn post_message(
+        &self,
+        url: Arc<str>,
+        message: ClientJsonRpcMessage,
+        session: Option<Arc<str>>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Outcome<StreamableHttpPostResponse> {
+        if let ClientJsonRpcMessage::Request(request) = &message
+            && let ClientRequest::CallToolRequest(_) | ClientRequest::ListToolsRequest(_) =
+                request.request
+        {
+            return self
+                .post_exact(&url, &message, session.as_deref(), headers)
+                .await;
+        }
+        self.0
+            .post_message(url, message, session, token, headers)
+            .await
+    }
+
+    async fn delete_session(
+        &self,
+        url: Arc<str>,
+        session: Arc<str>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Outcome<()> {
+        // A server that has gone needs no goodbye, and rmcp would log the URL as an error.
+        let _ = self.0.delete_session(url, session, token, headers).await;
+        Ok(())
+    }
+
+    /// A response that was interrupted arrives on this stream.
+    async fn get_stream(
+        &self,
+        url: Arc<str>,
+        session: Option<Arc<str>>,
+        last_event: Option<String>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Outcome<Events> {
+        let limit = exact::MAX_MESSAGE_BYTES;
+        let events = self
+            .0
+            .get_stream_with_max_sse_event_size(url, session, last_event, token, headers, limit);
+        Ok(wrap_events(events.await?))
+    }
+}

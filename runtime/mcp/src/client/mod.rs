@@ -1,0 +1,286 @@
+//! The client: many servers as one set of tools.
+
+mod connection;
+mod content;
+mod exact;
+mod http;
+mod listing;
+mod process;
+mod stdio;
+mod supervisor;
+
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{Arc, Mutex, PoisonError},
+    time::Instant,
+};
+
+use futures::{FutureExt, future::join_all};
+use serde_json::value::RawValue;
+use tokio::{runtime::Handle, sync::watch};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use toolcell::{BoxFuture, Call, Catalog, Reply, Tool, Tools};
+
+use self::supervisor::Server;
+use crate::McpConfig;
+
+/// Running MCP servers, whose tools are named `server__tool`. Cheap to clone.
+///
+/// A server that fails takes only its own calls with it, and is started again. Connections live on
+/// a thread of their own, so these futures work on any executor. The servers are stopped by
+/// [`close`](Self::close), when the last clone is dropped, and when this process ends.
+#[derive(Clone)]
+pub struct McpServers(Arc<Shared>);
+
+struct Shared {
+    servers: Vec<Arc<Server>>,
+    executor: Handle,
+    /// Merged again only when the receiver shows a change.
+    merged: Mutex<(watch::Receiver<()>, Arc<Merged>)>,
+    stop: CancellationToken,
+    stopped: CancellationToken,
+}
+
+#[derive(Default)]
+struct Merged {
+    catalog: Catalog,
+    /// From a tool's name here to its server's position and its name there.
+    routes: HashMap<String, (usize, String)>,
+    clashes: Vec<String>,
+}
+
+/// One server, as a model is told of it.
+pub(crate) struct Overview {
+    pub(crate) name: String,
+    pub(crate) about: String,
+    /// `None` if it has never started.
+    pub(crate) tools: Option<Vec<Tool>>,
+    pub(crate) outage: Option<String>,
+}
+
+impl McpServers {
+    /// Starts all the servers at once, and waits until each has listed its tools, has failed or has
+    /// used up its `startup_seconds`. See [`warnings`](Self::warnings) for those that are not up.
+    pub async fn connect(config: &McpConfig) -> Self {
+        let servers = Self::start(config, false);
+        servers.settle().await;
+        servers
+    }
+
+    /// `defer` holds for tools of which the configuration says nothing.
+    pub(crate) fn start(config: &McpConfig, defer: bool) -> Self {
+        let (listings, changes) = watch::channel(());
+        let server =
+            |config: &Arc<_>| Arc::new(Server::new(Arc::clone(config), defer, listings.clone()));
+        let servers: Vec<_> = config.servers.iter().map(server).collect();
+        let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
+
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build();
+        let runtime = runtime.expect("the system has room for an event loop");
+        let executor = runtime.handle().clone();
+        let supervisors = join_all(
+            servers
+                .iter()
+                .map(|server| server.clone().supervise(stop.clone())),
+        );
+        let (stopping, announce_stopped) =
+            (stop.clone().cancelled_owned(), stopped.clone().drop_guard());
+        std::thread::spawn(move || {
+            runtime.block_on(futures::future::join(supervisors, stopping));
+            runtime.shutdown_background();
+            drop(announce_stopped);
+        });
+        Self(Arc::new(Shared {
+            servers,
+            executor,
+            merged: Mutex::new((changes, Arc::default())),
+            stop,
+            stopped,
+        }))
+    }
+
+    pub(crate) async fn settle(&self) {
+        let servers = self.0.servers.clone();
+        let settling = async move { join_all(servers.iter().map(|server| server.settle())).await };
+        let _ = self.0.executor.spawn(settling).await;
+    }
+
+    /// A line for each server that is not up, and for each tool that is left out or misconfigured.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for server in &self.0.servers {
+            warnings.extend(server.outage());
+            if let Some(listing) = server.listing() {
+                warnings.extend(
+                    listing
+                        .warnings
+                        .iter()
+                        .map(|warning| server.message(warning)),
+                );
+            }
+        }
+        warnings.extend_from_slice(&self.merged().clashes);
+        warnings
+    }
+
+    /// The enabled tools of one server, named `server__tool`: none if it has never started, and
+    /// `None` if there is no such server.
+    pub fn server_tools(&self, server: &str) -> Option<Vec<Tool>> {
+        let position = self
+            .0
+            .servers
+            .iter()
+            .position(|known| known.config.name == server)?;
+        Some(self.merged().tools_of(position))
+    }
+
+    /// Calls `server__tool`, and gives the value that a script would get or the error's message.
+    ///
+    /// No policy, schema check or time limit applies here. Dropping the future cancels the call.
+    pub async fn call_tool(&self, name: &str, input: &RawValue) -> Result<Box<RawValue>, String> {
+        self.call_until(name, input, None).await
+    }
+
+    async fn call_until(
+        &self,
+        name: &str,
+        input: &RawValue,
+        expires: Option<Instant>,
+    ) -> Result<Box<RawValue>, String> {
+        let Some((position, tool)) = self.merged().routes.get(name).cloned() else {
+            let owner = self
+                .0
+                .servers
+                .iter()
+                .find(|server| name.starts_with(&format!("{}__", server.config.name)));
+            return Err(match owner {
+                Some(server) => server
+                    .outage()
+                    .unwrap_or_else(|| server.message(&format!("it has no tool {name:?}"))),
+                None => format!("no MCP server has a tool {name:?}"),
+            });
+        };
+        let (server, input) = (self.0.servers[position].clone(), input.to_owned());
+        let call = self
+            .0
+            .executor
+            .spawn(async move { server.call(&tool, &input, expires).await });
+        let outcome = AbortOnDropHandle::new(call).await;
+        outcome.unwrap_or_else(|_| Err(self.0.servers[position].message("it has been closed")))
+    }
+
+    /// Stops every server and waits until they have ended. Later calls fail.
+    pub async fn close(&self) {
+        self.0.stop.cancel();
+        self.0.stopped.cancelled().await;
+    }
+
+    /// Marked as changed whenever a server lists its tools anew.
+    pub(crate) fn changes(&self) -> watch::Receiver<()> {
+        let mut changes = self
+            .0
+            .merged
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .0
+            .clone();
+        changes.mark_changed();
+        changes
+    }
+
+    pub(crate) fn overview(&self) -> Vec<Overview> {
+        let merged = self.merged();
+        let overview = |(position, server): (usize, &Arc<Server>)| {
+            let listing = server.listing();
+            let about = server
+                .config
+                .description
+                .as_ref()
+                .or(listing.as_ref().map(|listing| &listing.about));
+            Overview {
+                name: server.config.name.clone(),
+                about: server.config.redact(about.cloned().unwrap_or_default()),
+                tools: listing.map(|_| merged.tools_of(position)),
+                outage: server.outage(),
+            }
+        };
+        self.0.servers.iter().enumerate().map(overview).collect()
+    }
+
+    fn merged(&self) -> Arc<Merged> {
+        let (changes, merged) = &mut *self.0.merged.lock().unwrap_or_else(PoisonError::into_inner);
+        if changes.borrow_and_update().has_changed() {
+            *merged = Arc::new(Merged::of(&self.0.servers));
+        }
+        merged.clone()
+    }
+}
+
+impl Merged {
+    fn of(servers: &[Arc<Server>]) -> Self {
+        let (mut merged, mut tools) = (Self::default(), Vec::new());
+        for (position, server) in servers.iter().enumerate() {
+            for (own_name, tool) in &server.listing().unwrap_or_default().tools {
+                if merged.routes.contains_key(tool.name()) {
+                    let clash = format!(
+                        "{:?} is left out: an earlier server has that name too",
+                        tool.name()
+                    );
+                    merged.clashes.push(server.message(&clash));
+                } else {
+                    merged
+                        .routes
+                        .insert(tool.name().to_owned(), (position, own_name.clone()));
+                    tools.push(tool.clone());
+                }
+            }
+        }
+        merged.catalog = Catalog::new(tools).expect("the names are unique");
+        merged
+    }
+
+    fn tools_of(&self, position: usize) -> Vec<Tool> {
+        let tools = self.catalog.tools().iter();
+        tools
+            .filter(|tool| self.routes[tool.name()].0 == position)
+            .cloned()
+            .collect()
+    }
+}
+
+impl Tools for McpServers {
+    /// The tools as the servers list them now.
+    fn catalog(&self) -> Catalog {
+        self.merged().catalog.clone()
+    }
+
+    fn call<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Reply> {
+        let reply = |outcome: Result<Box<RawValue>, String>| match outcome {
+            // As text, it has no quotes around it under the hosted convention.
+            Ok(value) => serde_json::from_str::<String>(value.get())
+                .map_or_else(|_| call.reply(&value), |text| call.reply_text(text)),
+            Err(message) => call.fail(message),
+        };
+        self.call_until(&call.name, &call.input, call.expires)
+            .map(reply)
+            .boxed()
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.stop.cancel();
+    }
+}
+
+impl fmt::Debug for McpServers {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_list()
+            .entries(self.0.servers.iter().map(|server| &server.config.name))
+            .finish()
+    }
+}

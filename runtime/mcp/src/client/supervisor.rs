@@ -1,0 +1,293 @@
+//! Keeps one server running and its tool list current.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use rmcp::{Peer, RoleClient, ServiceError, model::ErrorCode};
+use serde_json::value::RawValue;
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    connection::{self, Connection, request_failure},
+    content,
+    listing::Listing,
+};
+use crate::config::{Endpoint, ServerConfig};
+
+/// A start goes on for this long after we stop waiting for it: `npx` may be downloading.
+const LATE_START: Duration = Duration::from_secs(120);
+/// A server that is down is started by its next call, or else after a pause that doubles.
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+/// How long a server has to list its tools before it is restarted: ordinarily, and after it has
+/// let a call expire or fail in transit. One that is merely busy must not be cut short.
+const PATIENCE: Duration = Duration::from_secs(60);
+const LITTLE_PATIENCE: Duration = Duration::from_secs(3);
+
+pub(super) struct Server {
+    pub(super) config: Arc<ServerConfig>,
+    defer: bool,
+    state: watch::Sender<State>,
+    /// Shared by all servers, and touched after any listing changes.
+    listings: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct State {
+    status: Status,
+    /// Kept while the server is down, so that prompts stay the same and calls can restart it.
+    listing: Option<Arc<Listing>>,
+    /// Starts that have succeeded or failed.
+    starts: u64,
+    is_wanted: bool,
+    /// Listing the tools again both follows changes and shows that the server is alive.
+    checks_asked: u64,
+    checks_done: u64,
+    is_suspect: bool,
+}
+
+#[derive(Clone, Default)]
+enum Status {
+    #[default]
+    Starting,
+    Up(Peer<RoleClient>),
+    Down(String),
+}
+
+impl Server {
+    pub(super) fn new(config: Arc<ServerConfig>, defer: bool, listings: watch::Sender<()>) -> Self {
+        Self {
+            config,
+            defer,
+            state: watch::Sender::default(),
+            listings,
+        }
+    }
+
+    pub(super) fn listing(&self) -> Option<Arc<Listing>> {
+        self.state.borrow().listing.clone()
+    }
+
+    /// Why the server cannot be called now.
+    pub(super) fn outage(&self) -> Option<String> {
+        match &self.state.borrow().status {
+            Status::Up(_) => None,
+            Status::Starting => Some(self.message("it is still starting")),
+            Status::Down(cause) => Some(self.message(cause)),
+        }
+    }
+
+    pub(super) fn message(&self, text: &str) -> String {
+        format!(
+            "MCP server {:?}: {}",
+            self.config.name,
+            self.config.redact(text.to_owned())
+        )
+    }
+
+    async fn until(&self, condition: impl FnMut(&State) -> bool) {
+        // The sender is ours, so the channel cannot close.
+        let _ = self.state.subscribe().wait_for(condition).await;
+    }
+
+    /// Waits for the outcome of the first start, but no longer than the configuration says.
+    pub(super) async fn settle(&self) {
+        let _ = timeout(self.config.startup, self.until(|state| state.starts > 0)).await;
+    }
+
+    pub(super) async fn call(
+        &self,
+        tool: &str,
+        input: &RawValue,
+        expires: Option<Instant>,
+    ) -> Result<Box<RawValue>, String> {
+        let peer = self.peer().await?;
+        let mut abandoned = Abandoned {
+            server: Some(self),
+            expires,
+        };
+        let outcome = connection::call_tool(&peer, tool, input).await;
+        abandoned.server = None;
+        if let Err(ServiceError::TransportClosed | ServiceError::TransportSend(_)) = outcome {
+            self.ask_check(true);
+        }
+        // What this call changed, or showed to be broken, should be known to the next one.
+        let asked = self.state.borrow().checks_asked;
+        let checked = self
+            .until(|state| state.checks_done >= asked || !matches!(state.status, Status::Up(_)));
+        let left = expires.map_or(Duration::MAX, |expires| {
+            expires.saturating_duration_since(Instant::now())
+        });
+        let _ = timeout(Duration::from_secs(1).min(left / 2), checked).await;
+
+        let result = outcome.map_err(|error| self.message(&request_failure(&error)))?;
+        content::value(&result).map_err(|message| self.config.redact(message))
+    }
+
+    /// The live connection, after a restart if that is needed.
+    async fn peer(&self) -> Result<Peer<RoleClient>, String> {
+        let live = || match &self.state.borrow().status {
+            Status::Up(peer) if !peer.is_transport_closed() => Some(peer.clone()),
+            _ => None,
+        };
+        if live().is_none() {
+            let starts = self.state.borrow().starts;
+            self.state.send_modify(|state| state.is_wanted = true);
+            let _ = timeout(
+                self.config.startup.max(FIRST_PAUSE),
+                self.until(|state| state.starts > starts),
+            )
+            .await;
+        }
+        live().ok_or_else(|| {
+            self.outage()
+                .unwrap_or_else(|| self.message("it closed the connection"))
+        })
+    }
+
+    fn ask_check(&self, is_suspect: bool) {
+        self.state.send_modify(|state| {
+            state.checks_asked += 1;
+            state.is_suspect |= is_suspect;
+        });
+    }
+
+    /// Runs the server until `stop`.
+    pub(super) async fn supervise(self: Arc<Self>, stop: CancellationToken) {
+        let endpoint = match &self.config.endpoint {
+            Ok(endpoint) => endpoint,
+            Err(cause) => return self.finish_start(Status::Down(cause.clone())),
+        };
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let mut connection = None;
+            let started = Instant::now();
+            let cause = stop
+                .run_until_cancelled(self.run(endpoint, &mut connection))
+                .await;
+            let status = Status::Down(cause.unwrap_or_else(|| "it has been closed".into()));
+            match self.is_up() {
+                true => self.state.send_modify(|state| state.status = status),
+                false => self.finish_start(status),
+            }
+            if let Some(connection) = connection {
+                connection.close().await;
+            }
+
+            if started.elapsed() > LONGEST_PAUSE {
+                pause = FIRST_PAUSE;
+            }
+            let rest = async {
+                sleep(SHORTEST_PAUSE).await;
+                timeout(pause, self.until(|state| state.is_wanted)).await
+            };
+            if stop.run_until_cancelled(rest).await.is_none() {
+                return;
+            }
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+
+    fn is_up(&self) -> bool {
+        matches!(self.state.borrow().status, Status::Up(_))
+    }
+
+    fn finish_start(&self, status: Status) {
+        self.state.send_modify(|state| {
+            state.status = status;
+            state.starts += 1;
+            (state.is_wanted, state.is_suspect) = (false, false);
+        });
+    }
+
+    /// Starts the server and follows it until it fails. The caller closes what is left in `slot`.
+    async fn run(self: &Arc<Self>, endpoint: &Endpoint, slot: &mut Option<Connection>) -> String {
+        let server = self.clone();
+        let start = async {
+            let connection =
+                Connection::open(endpoint, Arc::new(move || server.ask_check(false))).await?;
+            let connection = slot.insert(connection);
+            let listed = self.list(&connection.peer, connection.about()).await;
+            listed
+                .map_err(|error| format!("cannot list its tools: {}", request_failure(&error)))?;
+            Ok(connection)
+        };
+        let connection = match timeout(self.config.startup + LATE_START, start).await {
+            Ok(Ok(connection)) => connection,
+            Ok(Err(cause)) => return cause,
+            Err(_) => return "it did not start in time".into(),
+        };
+        let (peer, about) = (connection.peer.clone(), connection.about());
+        self.finish_start(Status::Up(peer.clone()));
+        tokio::select! {
+            cause = connection.lost() => cause,
+            cause = self.check_when_asked(&peer, &about) => cause,
+        }
+    }
+
+    async fn check_when_asked(&self, peer: &Peer<RoleClient>, about: &str) -> String {
+        loop {
+            self.until(|state| state.checks_asked > state.checks_done)
+                .await;
+            let impatience = async {
+                let _ = timeout(PATIENCE, self.until(|state| state.is_suspect)).await;
+                sleep(LITTLE_PATIENCE).await;
+            };
+            tokio::select! {
+                () = impatience => return "it stopped answering".into(),
+                listed = self.list(peer, about.to_owned()) => match listed {
+                    // An error is an answer too. The old list stays.
+                    Ok(()) | Err(ServiceError::McpError(_)) => self.state.send_modify(|state| state.is_suspect = false),
+                    Err(error) => return request_failure(&error),
+                },
+            }
+            // A server that announces a change with every list must not keep us spinning.
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    async fn list(&self, peer: &Peer<RoleClient>, about: String) -> Result<(), ServiceError> {
+        let asked = self.state.borrow().checks_asked;
+        let definitions = match connection::list_tools(peer).await {
+            // It has only prompts or resources.
+            Err(ServiceError::McpError(error)) if error.code == ErrorCode::METHOD_NOT_FOUND => {
+                Ok(Vec::new())
+            }
+            listed => listed,
+        };
+        let listed = definitions.map(|definitions| {
+            let listing = Listing::new(&self.config, self.defer, about, &definitions);
+            self.state
+                .send_modify(|state| state.listing = Some(Arc::new(listing)));
+            self.listings.send_replace(());
+        });
+        if let Ok(()) | Err(ServiceError::McpError(_)) = listed {
+            self.state.send_modify(|state| state.checks_done = asked);
+        }
+        listed
+    }
+}
+
+/// Has the server checked if a call is dropped without an answer.
+struct Abandoned<'a> {
+    server: Option<&'a Server>,
+    expires: Option<Instant>,
+}
+
+impl Drop for Abandoned<'_> {
+    fn drop(&mut self) {
+        if let Some(server) = self.server {
+            server.ask_check(
+                self.expires
+                    .is_some_and(|expires| expires <= Instant::now()),
+            );
+        }
+    }
+}

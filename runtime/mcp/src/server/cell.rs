@@ -1,0 +1,199 @@
+//! Runs the scripts of one connection, one after another, in one session.
+
+use std::sync::Arc;
+
+use futures::{
+    FutureExt, StreamExt,
+    future::{BoxFuture, Shared},
+    stream,
+};
+use rmcp::{
+    RoleServer,
+    model::{CallToolResponse, InputRequiredResult, InputResponses},
+    service::RequestContext,
+};
+use tokio::{
+    sync::{Mutex, mpsc},
+    task::JoinHandle,
+};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use toolcell::{Catalog, CellResult, Policy, Runtime, Session, Tools};
+
+use super::{
+    answer,
+    approval::{Asking, Question},
+    text,
+};
+use crate::McpServers;
+
+/// A cell holds the lock until it has ended, even after its request has gone.
+type SharedSession = Arc<Mutex<Session>>;
+
+pub(super) struct Cells {
+    servers: McpServers,
+    session: Shared<BoxFuture<'static, Result<SharedSession, String>>>,
+    /// Locked by the request whose turn it is.
+    parked: Mutex<Option<Parked>>,
+}
+
+/// A running script. Dropping it stops the script.
+struct Cell {
+    /// Dropped first, so that the script is stopped before its open questions turn into refusals.
+    _stop: DropGuard,
+    task: JoinHandle<Result<CellResult, String>>,
+    questions: mpsc::UnboundedReceiver<Question>,
+}
+
+/// A cell whose request was answered with questions. It goes on when the client repeats the
+/// request with the answers, so nothing that the script has done is done twice.
+struct Parked {
+    cell: Cell,
+    /// Never empty. The id of the first call is the `requestState`.
+    asked: Vec<Question>,
+}
+
+impl Cells {
+    pub(super) fn new(servers: McpServers, policy: Policy) -> Self {
+        let loading = tokio::task::spawn_blocking(|| Runtime::with_policy(policy));
+        let session = loading.map(|runtime| {
+            let runtime = runtime
+                .map_err(|error| error.to_string())?
+                .map_err(|error| error.to_string())?;
+            Ok(Arc::new(Mutex::new(runtime.session(&Catalog::default()))))
+        });
+        Self {
+            servers,
+            session: session.boxed().shared(),
+            parked: Mutex::default(),
+        }
+    }
+
+    pub(super) async fn run(
+        &self,
+        code: String,
+        context: &RequestContext<RoleServer>,
+    ) -> CallToolResponse {
+        let mut parked = self.parked.lock().await;
+        if context.ct.is_cancelled() {
+            return answer(Err(text::CANCELLED.into()));
+        }
+        // A client is free never to come back with answers, so a new script cannot wait for them.
+        *parked = None;
+        let (asker, questions) = mpsc::unbounded_channel();
+        let tools = Asking {
+            servers: self.servers.clone(),
+            questions: asker,
+        };
+        let (session, stop) = (self.session.clone(), CancellationToken::new());
+        let guard = stop.clone().drop_guard();
+        let task = tokio::spawn(async move {
+            execute(&*session.await?.lock().await, &code, &tools, stop).await
+        });
+        self.attend(
+            Cell {
+                task,
+                questions,
+                _stop: guard,
+            },
+            &mut parked,
+            context,
+        )
+        .await
+    }
+
+    pub(super) async fn resume(
+        &self,
+        state: &str,
+        answers: InputResponses,
+        context: &RequestContext<RoleServer>,
+    ) -> CallToolResponse {
+        let mut parked = self.parked.lock().await;
+        let Some(Parked { cell, asked }) =
+            parked.take_if(|parked| parked.asked[0].call.id == state)
+        else {
+            return answer(Err(text::NO_LONGER_WAITING.into()));
+        };
+        for question in asked {
+            let response = answers.get(&question.call.id);
+            question.answer(response);
+        }
+        self.attend(cell, &mut parked, context).await
+    }
+
+    /// Passes a cell's questions on, until it ends or must be parked.
+    async fn attend(
+        &self,
+        mut cell: Cell,
+        parked: &mut Option<Parked>,
+        context: &RequestContext<RoleServer>,
+    ) -> CallToolResponse {
+        let elicitation = context
+            .client_capabilities()
+            .and_then(|client| client.elicitation);
+        let can_ask = elicitation.is_some_and(|elicitation| elicitation.supports_form());
+        let is_stateless = context
+            .protocol_version()
+            .is_some_and(|version| !version.has_initialize());
+        let mut unasked = false;
+
+        let next_batch = async {
+            let questions = stream::poll_fn(|waker| cell.questions.poll_recv(waker));
+            let mut batches = questions.ready_chunks(256);
+            while let Some(mut batch) = batches.next().await {
+                if !can_ask {
+                    unasked = true;
+                } else if !is_stateless {
+                    for question in batch {
+                        if !question.is_moot() {
+                            question.ask(&context.peer).await;
+                        }
+                    }
+                } else {
+                    batch.retain(|question| !question.is_moot());
+                    if !batch.is_empty() {
+                        return Some(batch);
+                    }
+                }
+            }
+            None
+        };
+        tokio::select! {
+            outcome = &mut cell.task => answer(match outcome {
+                Ok(Ok(result)) => text::outcome(&result, &self.servers.overview(), unasked),
+                Ok(Err(message)) => Err(message),
+                Err(error) => Err(error.to_string()),
+            }),
+            Some(asked) = next_batch => {
+                let requests = asked.iter().map(|question| (question.call.id.clone(), question.to_request()));
+                let result = InputRequiredResult::new(Some(requests.collect()), Some(asked[0].call.id.clone()));
+                *parked = Some(Parked { cell, asked });
+                result.into()
+            }
+            () = context.ct.cancelled() => answer(Err(text::CANCELLED.into())),
+        }
+    }
+}
+
+async fn execute(
+    session: &Session,
+    code: &str,
+    tools: &Asking,
+    stop: CancellationToken,
+) -> Result<CellResult, String> {
+    let mut changes = tools.servers.changes();
+    let follow_tools = async {
+        while changes.changed().await.is_ok() {
+            session.set_tools(&tools.catalog());
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        () = stop.cancelled() => {}
+        () = follow_tools => {}
+        result = session.run(code, tools) => return result.map_err(|error| error.to_string()),
+    }
+    // Dropping the run has cancelled the cell. The next one can start once its end is collected.
+    let _ = session.resume([]).await;
+    Err(text::CANCELLED.into())
+}
