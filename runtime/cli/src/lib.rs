@@ -2,8 +2,10 @@
 
 mod commands {
     pub(crate) mod inspect;
+    pub(crate) mod mcp;
     pub(crate) mod policy;
     pub(crate) mod run;
+    pub(crate) mod search;
     pub(crate) mod stubs;
 }
 mod input;
@@ -33,6 +35,10 @@ enum Command {
     Run(Box<commands::run::Args>),
     /// Print tools as Python: a .pyi file, or the prompt for a model
     Stubs(commands::stubs::Args),
+    /// Find tools by words or by regular expression
+    Search(commands::search::Args),
+    /// Serve MCP on stdio: other MCP servers behind search_tools and run_python
+    Mcp(commands::mcp::Args),
     /// Show what a checkpoint holds, without running it
     Inspect(commands::inspect::Args),
     /// Show the limits and tool rules of a policy
@@ -44,6 +50,8 @@ impl Command {
         match self {
             Self::Run(args) => commands::run::run(*args).await,
             Self::Stubs(args) => commands::stubs::run(args).await,
+            Self::Search(args) => commands::search::run(args).await,
+            Self::Mcp(args) => commands::mcp::run(args).await,
             Self::Inspect(args) => commands::inspect::run(args).await,
             Self::Policy(args) => commands::policy::run(args).await,
         }
