@@ -1,40 +1,32 @@
 //! Writes the reachable part of a linked program as one module.
 
-use std::{borrow::Cow, collections::HashMap};
+use std::borrow::Cow;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
 use wasm_encoder::{
     CodeSection, ConstExpr, DataSection, ElementSection, Elements, EntityType, ExportKind,
-    ExportSection, Function, FunctionSection, GlobalSection, GlobalType, ImportSection,
-    Instruction, MemArg, MemorySection, MemoryType, Module, RefType, TableSection, TableType,
-    TypeSection, ValType,
-    reencode::{Reencode, RoundtripReencoder},
+    ExportSection, FunctionSection, GlobalSection, GlobalType, ImportSection, MemorySection,
+    MemoryType, Module, NameMap, NameSection, RefType, TableSection, TableType, ValType,
 };
-use wasmparser::{BlockType, FuncType, FunctionBody, Operator};
 
-use super::link::{Body, Program, Scope};
+use super::{
+    link::{Body, Program},
+    translate::Translator,
+};
 
 const PAGE_BYTES: u64 = 65536;
 
 pub(super) fn emit(program: &Program<'_>) -> Result<Vec<u8>> {
-    let mut emitter = Emitter {
-        program,
-        table: program.table("__indirect_function_table")?,
-        stack_pointer: program.global("__stack_pointer")?,
-        indexes: HashMap::new(),
-        functions: Vec::new(),
-        type_indexes: HashMap::new(),
-        types: TypeSection::new(),
-    };
+    let mut translator = Translator::new(program)?;
 
     let mut imports = ImportSection::new();
     for (id, function) in program.functions.iter().enumerate() {
         if let Body::System(name) = function.body {
-            emitter.function_index(id);
+            translator.function_index(id);
             imports.import(
                 "system",
                 name,
-                EntityType::Function(emitter.type_index(&function.ty)?),
+                EntityType::Function(translator.type_index(&function.ty)?),
             );
         }
     }
@@ -43,11 +35,11 @@ pub(super) fn emit(program: &Program<'_>) -> Result<Vec<u8>> {
     exports.export(
         "run",
         ExportKind::Func,
-        emitter.function_index(program.function("run")?),
+        translator.function_index(program.function("run")?),
     );
     exports.export("memory", ExportKind::Memory, 0);
 
-    let slots = &program.tables[emitter.table];
+    let slots = &program.tables[translator.table];
     let mut elements = ElementSection::new();
     for run in slots
         .iter()
@@ -56,7 +48,7 @@ pub(super) fn emit(program: &Program<'_>) -> Result<Vec<u8>> {
     {
         let functions = run
             .iter()
-            .map(|(_, function)| emitter.function_index(**function))
+            .map(|(_, function)| translator.function_index(**function))
             .collect();
         elements.active(
             None,
@@ -77,12 +69,12 @@ pub(super) fn emit(program: &Program<'_>) -> Result<Vec<u8>> {
     // Emitting a function queues those that it calls, so whatever is never reached is left out.
     let mut functions = FunctionSection::new();
     let mut code = CodeSection::new();
-    while let Some(&id) = emitter
+    while let Some(&id) = translator
         .functions
         .get((imports.len() + functions.len()) as usize)
     {
-        functions.function(emitter.type_index(&program.functions[id].ty)?);
-        code.function(&emitter.function(id)?);
+        functions.function(translator.type_index(&program.functions[id].ty)?);
+        code.function(&translator.function(id)?);
     }
 
     // One more page, which the allocator does not know of, holds the entry that `readdir` returns.
@@ -102,7 +94,7 @@ pub(super) fn emit(program: &Program<'_>) -> Result<Vec<u8>> {
     };
     globals.global(
         i32_global(true),
-        &ConstExpr::i32_const(program.globals[emitter.stack_pointer]),
+        &ConstExpr::i32_const(program.globals[translator.stack_pointer]),
     );
     for (name, address) in [
         ("errno", program.globals[program.global("libc.so:errno")?]),
@@ -112,9 +104,17 @@ pub(super) fn emit(program: &Program<'_>) -> Result<Vec<u8>> {
         globals.global(i32_global(false), &ConstExpr::i32_const(address));
     }
 
+    // For profilers.
+    let mut function_names = NameMap::new();
+    for (index, id) in (0..).zip(&translator.functions) {
+        function_names.append(index, program.functions[*id].name);
+    }
+    let mut names = NameSection::new();
+    names.functions(&function_names);
+
     let mut module = Module::new();
     module
-        .section(&emitter.types)
+        .section(&translator.types)
         .section(&imports)
         .section(&functions)
         .section(&tables)
@@ -124,7 +124,8 @@ pub(super) fn emit(program: &Program<'_>) -> Result<Vec<u8>> {
         .section(&exports)
         .section(&elements)
         .section(&code)
-        .section(&snapshot(program));
+        .section(&snapshot(program))
+        .section(&names);
     Ok(module.finish())
 }
 
@@ -147,118 +148,4 @@ fn snapshot(program: &Program<'_>) -> DataSection {
         memory.drain(start as usize..),
     );
     data
-}
-
-struct Emitter<'a> {
-    program: &'a Program<'a>,
-    table: usize,
-    stack_pointer: usize,
-    indexes: HashMap<usize, u32>,
-    functions: Vec<usize>,
-    type_indexes: HashMap<FuncType, u32>,
-    types: TypeSection,
-}
-
-impl Emitter<'_> {
-    fn function_index(&mut self, function: usize) -> u32 {
-        let function = self.program.resolve(function);
-        *self.indexes.entry(function).or_insert_with(|| {
-            self.functions.push(function);
-            self.functions.len() as u32 - 1
-        })
-    }
-
-    fn type_index(&mut self, ty: &FuncType) -> Result<u32> {
-        if !self.type_indexes.contains_key(ty) {
-            self.type_indexes.insert(ty.clone(), self.types.len());
-            self.types
-                .ty()
-                .func_type(&RoundtripReencoder.func_type(ty.clone())?);
-        }
-        Ok(self.type_indexes[ty])
-    }
-
-    fn function(&mut self, id: usize) -> Result<Function> {
-        let program = self.program;
-        let mut function = Function::new([]);
-        match &program.functions[id].body {
-            Body::Code { scope, code } => return self.translate(&program.scopes[*scope], code),
-            Body::EmptyList => {
-                let list = MemArg {
-                    offset: 0,
-                    align: 2,
-                    memory_index: 0,
-                };
-                function
-                    .instructions()
-                    .local_get(0)
-                    .i64_const(0)
-                    .i64_store(list)
-                    .end()
-            }
-            Body::Trap => function.instructions().unreachable().end(),
-            Body::Forward(_) | Body::System(_) => bail!("function {id} has no body of its own"),
-        };
-        Ok(function)
-    }
-
-    fn translate(&mut self, scope: &Scope<'_>, code: &FunctionBody<'_>) -> Result<Function> {
-        let mut function = RoundtripReencoder.new_function_with_parsed_locals(code)?;
-        for operator in code.get_operators_reader()? {
-            function.instruction(&self.instruction(scope, operator?)?);
-        }
-        Ok(function)
-    }
-
-    fn instruction<'b>(
-        &mut self,
-        scope: &Scope<'_>,
-        operator: Operator<'b>,
-    ) -> Result<Instruction<'b>> {
-        Ok(match operator {
-            Operator::Call { function_index } => {
-                Instruction::Call(self.function_index(scope.functions[function_index as usize]))
-            }
-            Operator::CallIndirect {
-                type_index,
-                table_index,
-            } => {
-                ensure!(
-                    scope.tables[table_index as usize] == self.table,
-                    "a call through a second table"
-                );
-                Instruction::CallIndirect {
-                    type_index: self.type_index(&scope.types[type_index as usize])?,
-                    table_index: 0,
-                }
-            }
-            // After start-up only the stack pointer changes: every other global is an address.
-            Operator::GlobalGet { global_index } => match scope.globals[global_index as usize] {
-                global if global == self.stack_pointer => Instruction::GlobalGet(0),
-                global => Instruction::I32Const(self.program.globals[global]),
-            },
-            Operator::GlobalSet { global_index } => {
-                ensure!(
-                    scope.globals[global_index as usize] == self.stack_pointer,
-                    "a second mutable global"
-                );
-                Instruction::GlobalSet(0)
-            }
-            Operator::Block {
-                blockty: BlockType::FuncType(_),
-            }
-            | Operator::Loop {
-                blockty: BlockType::FuncType(_),
-            }
-            | Operator::If {
-                blockty: BlockType::FuncType(_),
-            }
-            | Operator::ReturnCall { .. }
-            | Operator::ReturnCallIndirect { .. }
-            | Operator::RefFunc { .. } => {
-                bail!("{operator:?} holds an index that is not translated")
-            }
-            other => RoundtripReencoder.instruction(other)?,
-        })
-    }
 }

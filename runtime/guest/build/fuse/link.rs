@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Context, Result, bail, ensure};
 use wasmparser::{
     CanonicalFunction, ComponentAlias, ConstExpr, DataKind, ElementItems, ElementKind,
-    ExternalKind, FuncType, FunctionBody, Instance, Operator, Parser, Payload, TypeRef,
+    ExternalKind, FuncType, FunctionBody, Instance, KnownCustom, Name, Operator, Parser, Payload,
+    TypeRef,
 };
 
 /// Everything that the modules define, in shared index spaces.
@@ -22,6 +23,7 @@ pub(super) struct Program<'a> {
 
 pub(super) struct Function<'a> {
     pub ty: FuncType,
+    pub name: &'a str,
     pub body: Body<'a>,
 }
 
@@ -126,6 +128,12 @@ impl<'a> Program<'a> {
             }
         }
         Ok(program)
+    }
+
+    /// Adds a module that imports only the memory.
+    pub(super) fn add(&mut self, module: &'a [u8]) -> Result<()> {
+        let env = Exports::from([("memory", Item::Other)]);
+        self.instantiate(module, &[("env", &env)].into()).map(drop)
     }
 
     fn instantiate(
@@ -238,6 +246,24 @@ impl<'a> Program<'a> {
                             .push((self.evaluate(&scope, &offset_expr)?, data.data));
                     }
                 }
+                Payload::CustomSection(section) => {
+                    let KnownCustom::Name(names) = section.as_known() else {
+                        continue;
+                    };
+                    for subsection in names {
+                        let Name::Function(functions) = subsection? else {
+                            continue;
+                        };
+                        for naming in functions {
+                            let naming = naming?;
+                            let function =
+                                &mut self.functions[scope.functions[naming.index as usize]];
+                            if function.name.is_empty() {
+                                function.name = naming.name;
+                            }
+                        }
+                    }
+                }
                 Payload::StartSection { .. } => bail!("the snapshot left a start function"),
                 _ => {}
             }
@@ -251,6 +277,7 @@ impl<'a> Program<'a> {
         scope.functions.push(self.functions.len());
         self.functions.push(Function {
             ty: scope.types[ty as usize].clone(),
+            name: "",
             body,
         });
     }

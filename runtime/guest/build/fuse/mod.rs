@@ -6,6 +6,7 @@
 
 mod emit;
 mod link;
+mod translate;
 
 use anyhow::Result;
 
@@ -23,7 +24,9 @@ const SYSTEM_CALLS: &str = "
     socket getaddrinfo gethostbyname";
 
 pub(crate) fn fuse(component: &[u8]) -> Result<Vec<u8>> {
+    let bulk = wat::parse_str(include_str!("bulk.wat"))?;
     let mut program = Program::link(component)?;
+    program.add(&bulk)?;
     program.skip_trampolines()?;
     for name in SYSTEM_CALLS.split_whitespace() {
         let function = program.function(name)?;

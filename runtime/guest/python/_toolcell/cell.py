@@ -3,20 +3,19 @@
 import asyncio
 import errno
 import inspect
-import io
 import json
 import sys
 import types
 from typing import Any, NoReturn
 
-from . import calls, host, source, tracebacks, values
+from . import calls, host, source, streams, tracebacks, values
 from .loop import LOOP
 
 _count = 0
-_streams: dict[str, io.TextIOWrapper] = {}
 
 
 def serve() -> NoReturn:
+    sys.argv[:] = ["cell.py"]
     cell = host.request("ready")
     while True:
         return_code, limit = run(*cell)
@@ -39,11 +38,12 @@ def run(code_size: int, convention: str, tools: list[str], tools_changed: bool) 
     if tools_changed:
         calls.keep_only(tools)
     calls.define(tools)
-    restore_streams()
+    streams.restore()
 
     outcome = _outcome_of(_execute, code, "cell.py" if _count == 1 else f"cell_{_count}.py")
     cleanup = _outcome_of(LOOP.end_cell)
-    restore_streams()
+    streams.flush_files()
+    streams.restore()
     return outcome if outcome[0] else cleanup
 
 
@@ -67,12 +67,12 @@ def _outcome_of(function: Any, *args: Any) -> tuple[int, str]:
     except SystemExit as stop:
         if stop.code is None or isinstance(stop.code, int):
             return (stop.code or 0) & 0xFF, ""
-        restore_streams()
+        streams.restore()
         print(stop.code, file=sys.stderr)
         return 1, ""
     except BaseException as error:
         try:
-            restore_streams()
+            streams.restore()
             tracebacks.report(error)
         except MemoryError:
             return 1, "memory"
@@ -89,26 +89,3 @@ def _limit_behind(error: BaseException) -> str:
         return "scratch"
     limit = vars(error).get("limit", vars(type(error)).get("limit"))
     return limit if isinstance(limit, str) and limit.isidentifier() else ""
-
-
-def restore_streams() -> None:
-    """Puts back unbuffered streams, so that output survives a kill, after flushing the script's own."""
-    for descriptor, name in ((1, "stdout"), (2, "stderr")):
-        current, ours = getattr(sys, name, None), _streams.get(name)
-        try:
-            if current is not None:
-                current.flush()
-        except Exception:
-            pass  # The script closed or broke it.
-        # Freeing the script's wrapper closes the file under it, so that comes before the check.
-        setattr(sys, name, ours)
-        del current
-        if not _is_usable(ours):
-            raw = io.FileIO(descriptor, "w", closefd=False)
-            ours = _streams[name] = io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True)
-            setattr(sys, name, ours)
-            setattr(sys, f"__{name}__", ours)
-
-
-def _is_usable(stream: io.TextIOWrapper | None) -> bool:
-    return stream is not None and stream.buffer is not None and not stream.closed

@@ -11,7 +11,7 @@ import tempfile
 import time
 from typing import Any
 
-from . import calls, cell, errors, host, loop, missing, stdlib, strftime, tracebacks
+from . import calls, cell, errors, host, loop, missing, stdlib, streams, strftime, tracebacks
 
 # Importing these in a script costs nothing. The rest of the library is imported on demand.
 _PRELOADED = """
@@ -32,6 +32,7 @@ def prepare() -> None:
         importlib.import_module(name)
     loop.install()
     missing.install()
+    streams.install()
     tracebacks.install()
     time.strftime = strftime.strftime  # type: ignore[assignment]
     _let_loads_pass_parsed_values()
@@ -83,7 +84,6 @@ def _warm_up() -> None:
 
 def _forget_the_bake() -> None:
     os.environ.clear()
-    sys.argv[:] = ["cell.py"]
     sys.path[:] = [""]
     sys.path_importer_cache.clear()
     linecache.clearcache()
