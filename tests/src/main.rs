@@ -4,4 +4,5 @@
 //! With `-p toolcell-tests`, also give `-p toolcell-cli`, or they run whichever was built last.
 
 mod cli;
+mod library;
 mod support;

@@ -2,8 +2,9 @@
 
 use std::{sync::Arc, time::Instant};
 
-use serde::{Deserialize, Serialize, Serializer, de::IgnoredAny, ser::SerializeStruct};
+use serde::{Serialize, Serializer, de::IgnoredAny, ser::SerializeStruct};
 use serde_json::value::RawValue;
+use toolcell_checkpoint::ReplyKind;
 
 use crate::Error;
 
@@ -45,16 +46,6 @@ pub struct Reply {
     pub(crate) number: u64,
     pub(crate) kind: ReplyKind,
     pub(crate) text: Arc<str>,
-}
-
-/// Checkpoints store the position of a variant: add new ones at the end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum ReplyKind {
-    Json,
-    Text,
-    Failed,
-    TimedOut,
-    TooLarge,
 }
 
 impl Call {

@@ -26,7 +26,6 @@
 mod budget;
 mod call;
 mod catalog;
-mod checkpoint;
 mod driver;
 mod engine;
 mod error;
@@ -45,16 +44,16 @@ pub use futures::future::BoxFuture;
 pub use toolcell_catalog::{
     CatalogError, Fused, InputError, Ranker, RankerError, SearchError, Tool,
 };
+pub use toolcell_checkpoint::{CheckpointError, CheckpointInfo, SavedCell};
 pub use toolcell_policies::{Limits, Policy, PolicyError};
 pub use toolcell_stubs::Convention;
 
 pub use call::{Call, Caller, Reply};
 pub use catalog::Catalog;
-pub use checkpoint::{CheckpointError, CheckpointInfo, SavedCell, inspect};
 pub use driver::Tools;
 pub use error::Error;
 pub use limit::Limit;
-pub use runtime::{Runtime, RuntimeStats};
+pub use runtime::{Runtime, RuntimeStats, inspect};
 pub use search::Hit;
 pub use session::{FileInfo, Session};
 pub use step::{CellResult, Step, Stream, Usage};

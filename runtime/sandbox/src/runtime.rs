@@ -1,7 +1,8 @@
 use std::{fmt, sync::Arc};
 
 use crate::{
-    Catalog, CellResult, Error, Policy, Session, Step, Tools, budget::Budget, engine::Interpreter,
+    Catalog, CellResult, CheckpointInfo, Error, Policy, Session, Step, Tools, budget::Budget,
+    engine::Interpreter,
 };
 
 /// A policy, and the budgets that its sessions share. Make one and clone it.
@@ -81,6 +82,11 @@ impl Runtime {
     pub fn stats(&self) -> RuntimeStats {
         self.budget.stats()
     }
+}
+
+/// Describes a checkpoint without running anything in it.
+pub fn inspect(checkpoint: &[u8]) -> Result<CheckpointInfo, Error> {
+    Ok(toolcell_checkpoint::inspect(checkpoint)?)
 }
 
 impl fmt::Debug for Runtime {

@@ -4,10 +4,10 @@ use std::{fmt, sync::Arc};
 
 use futures::{FutureExt, future::BoxFuture};
 use tokio::sync::{Mutex, OwnedMutexGuard};
+use toolcell_checkpoint::{self as checkpoint, hex};
 
 use crate::{
     Catalog, Error, Reply, Runtime, Step, Stream,
-    checkpoint::{self, hex},
     limit::MIB,
     machine::{Control, Machine, random_bytes},
     system::Tree,

@@ -43,9 +43,8 @@ impl Workers {
         let executor = runtime::Builder::new_multi_thread()
             .thread_name("toolcell-worker")
             .enable_time()
-            // A task here may hold its thread for a whole tick, so look for new work and timers after each.
+            // A task here may hold its thread for a whole tick, so look for new work after each.
             .global_queue_interval(1)
-            .event_interval(1)
             .build()?;
         Ok(Box::new(Self {
             process,

@@ -8,10 +8,11 @@ use std::{
 
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
+use toolcell_checkpoint::{ReplyKind, hex};
 
 use crate::{
-    Call, Caller, CellResult, Limit, Limits, Reply, Step, Usage, budget::RunningCell,
-    call::ReplyKind, checkpoint::hex, limit::MIB, system::Streamed,
+    Call, Caller, CellResult, Limit, Limits, Reply, Step, Usage, budget::RunningCell, limit::MIB,
+    system::Streamed,
 };
 
 /// What a parked guest waits for.

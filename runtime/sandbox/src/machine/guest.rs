@@ -6,14 +6,13 @@ use std::{
 };
 
 use rustix::time::{ClockId, clock_gettime};
+use toolcell_checkpoint::{CellStart, ReplyKind};
 
 use super::protocol;
 use crate::{
     CellResult, Error, Limits,
     budget::{Charge, INSTANCE_BYTES, Lease},
-    call::ReplyKind,
     engine::{Instance, Interpreter, TICK},
-    journal::CellStart,
     limit::MIB,
     system::{Capture, System},
 };

@@ -17,6 +17,7 @@ use std::{
 };
 
 use tokio::sync::Mutex;
+use toolcell_checkpoint::{CellStart, Entry, KilledCell, Ledger, Saved};
 
 pub(crate) use control::Control;
 
@@ -26,13 +27,8 @@ use replay::Replay;
 use running::Progress;
 
 use crate::{
-    Call, CellResult, Error, Limit, Runtime, Step,
-    budget::Charge,
-    checkpoint::{self, Saved},
-    journal::{CellStart, Entry, Journal, KilledCell, Ledger},
-    limit::MIB,
-    system::Tree,
-    workers::Workers,
+    Call, CellResult, Error, Limit, Runtime, Step, budget::Charge, journal::Journal, limit::MIB,
+    system::Tree, workers::Workers,
 };
 
 pub(crate) struct Machine {
@@ -240,7 +236,7 @@ impl Machine {
             .ledger
             .killed
             .clone()
-            .map(KilledCell::into_result)
+            .map(result_of)
             .or(replayed.last_result);
 
         let Some(mut cell) = replayed.paused else {
@@ -272,7 +268,8 @@ impl Machine {
         } else {
             0
         };
-        Ok(checkpoint::write(
+        Ok(toolcell_checkpoint::write(
+            toolcell_guest::IMAGE_HASH,
             &self.ledger,
             self.journal.entries().ok_or(Error::JournalFull)?,
             base,
@@ -333,7 +330,29 @@ impl Machine {
     }
 
     fn set_unjournalled_result(&mut self, result: CellResult) {
-        self.ledger.killed = Some(KilledCell::of(&result));
+        self.ledger.killed = Some(KilledCell {
+            stdout: result.stdout.clone(),
+            stderr: result.stderr.clone(),
+            return_code: result.return_code,
+            limit: result.limit.map(|limit| limit.name().into()),
+        });
         self.last_result = Some(result);
+    }
+}
+
+fn result_of(
+    KilledCell {
+        stdout,
+        stderr,
+        return_code,
+        limit,
+    }: KilledCell,
+) -> CellResult {
+    CellResult {
+        stdout,
+        stderr,
+        return_code,
+        limit: limit.as_deref().and_then(Limit::from_name),
+        ..CellResult::default()
     }
 }

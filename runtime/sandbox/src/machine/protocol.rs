@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use sha2::{Digest, Sha256};
+use toolcell_checkpoint::{CellStart, ReplyKind};
 
-use crate::{Limit, call::ReplyKind, journal::CellStart, system::Park};
+use crate::{Limit, system::Park};
 
 pub(super) enum Request<'a> {
     /// A new guest wants its first cell, which is already waiting at the door.

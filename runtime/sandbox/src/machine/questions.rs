@@ -4,17 +4,14 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::json;
+use toolcell_checkpoint::{Entry, Ledger};
 use toolcell_stubs::Arguments;
 
 use super::{
     cell::Cell,
     protocol::{self, Question},
 };
-use crate::{
-    Call, Catalog, Limit, Policy, Tool,
-    journal::{Entry, Ledger},
-    limit::MIB,
-};
+use crate::{Call, Catalog, Limit, Policy, Tool, limit::MIB};
 
 const MOST_HITS: usize = 100;
 

@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use toolcell_checkpoint::{CellStart, Entry, Ledger};
 use toolcell_stubs::{Arguments, Binding};
 
 use super::{
@@ -18,10 +19,7 @@ use super::{
     running,
 };
 use crate::{
-    CellResult, CheckpointError, Error, Limit, Runtime,
-    engine::Event,
-    journal::{CellStart, Entry, Ledger},
-    system::Park,
+    CellResult, CheckpointError, Error, Limit, Runtime, engine::Event, system::Park,
     workers::Workers,
 };
 

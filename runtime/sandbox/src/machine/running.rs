@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use toolcell_checkpoint::Entry;
+
 use super::{
     Machine,
     cell::{Cell, Wait},
@@ -12,7 +14,6 @@ use super::{
 use crate::{
     CellResult, Error, Limit, Limits, Stream,
     engine::{Event, Stop},
-    journal::Entry,
     workers::Workers,
 };
 

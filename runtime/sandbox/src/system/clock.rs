@@ -9,19 +9,11 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use serde::{Deserialize, Serialize};
+use toolcell_checkpoint::Reading;
 
 /// What the monotonic clock reads as a session starts. Not zero, which scripts take for "unset".
 const MONOTONIC_START: u64 = 1_000_000_000_000;
 const WIDEST_GRAIN: u64 = 10_000_000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Reading {
-    /// Which reading this is, counted from the last recorded one or the last wake.
-    ordinal: u64,
-    /// Microseconds since the last recorded time.
-    advance: u64,
-}
 
 /// Times are nanoseconds since the Unix epoch.
 #[derive(Default)]

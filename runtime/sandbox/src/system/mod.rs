@@ -13,7 +13,7 @@ use rand_chacha::{
 };
 use sha2::{Digest, Sha256};
 
-pub(crate) use clock::{Clock, Reading};
+pub(crate) use clock::Clock;
 pub(crate) use descriptors::{CURRENT_FOLDER, Files, OpenOptions, Whence};
 pub(crate) use door::{DOOR, Door, Park};
 pub(crate) use output::{Capture, Streamed};

@@ -1,21 +1,12 @@
-//! A journal as bytes. docs/checkpoints.md describes the format.
+//! A checkpoint is one or more frames, each compressed and checksummed.
 
-use serde::Serialize;
-
-use crate::{
-    Error,
-    journal::{Entry, Ledger},
-    limit::MIB,
-};
+use crate::{Entry, Ledger};
 
 const MAGIC: &[u8; 8] = b"TOOLCELL";
-const FORMAT: u16 = 1;
+pub(crate) const FORMAT: u16 = 1;
 
 /// Room for the ledger, which the journal's budget does not count.
 const LEDGER_BYTES: usize = 4 << 20;
-
-/// `inspect` has no policy to take a budget from.
-const INSPECT_BYTES: usize = 1 << 30;
 
 /// Why a checkpoint cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -42,110 +33,34 @@ pub enum CheckpointError {
     TooLarge(u64),
 }
 
-/// What a checkpoint holds.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct CheckpointInfo {
-    /// The version of the format.
-    pub format: u16,
-    /// The hash of the guest image that wrote it, in hexadecimal.
-    pub image: String,
-    /// How its scripts call tools.
-    pub convention: String,
-    /// The cells that a restore replays.
-    pub cells: Vec<SavedCell>,
-    /// The scratch files that the host wrote.
-    pub files: Vec<String>,
-}
-
-/// One cell of a checkpoint.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct SavedCell {
-    /// Its calls' `caller.tool_id`.
-    pub id: String,
-    /// Its source.
-    pub code: String,
-    /// The tool of each call that it made, in order.
-    pub calls: Vec<String>,
-    /// How many of them were answered.
-    pub replies: usize,
-    /// The size of the answers.
-    pub result_bytes: usize,
-    /// `None` while it is paused.
-    pub return_code: Option<i32>,
-}
-
-pub(crate) struct Saved {
+/// A checkpoint, with its increments applied.
+pub struct Saved {
+    /// The hash of the guest image that wrote the last frame.
     pub image: [u8; 32],
+    /// As of the last frame.
     pub ledger: Ledger,
+    /// The journal.
     pub entries: Vec<Entry>,
 }
 
-/// Describes a checkpoint without running anything in it.
-pub fn inspect(checkpoint: &[u8]) -> Result<CheckpointInfo, Error> {
-    let Saved {
-        image,
-        ledger,
-        entries,
-    } = read(checkpoint, INSPECT_BYTES)?;
-    let (mut cells, mut files) = (Vec::<SavedCell>::new(), Vec::new());
-    for entry in entries {
-        match (entry, cells.last_mut()) {
-            (Entry::File { path, .. }, _) => files.push(path),
-            (Entry::Start(start), _) => {
-                let (id, code) = (start.id, start.code.to_string());
-                cells.push(SavedCell {
-                    id,
-                    code,
-                    calls: Vec::new(),
-                    replies: 0,
-                    result_bytes: 0,
-                    return_code: None,
-                });
-            }
-            (Entry::Call { tool, .. }, Some(cell)) => cell.calls.push(tool),
-            (Entry::Reply { text, .. }, Some(cell)) => {
-                cell.replies += 1;
-                cell.result_bytes += text.len();
-            }
-            (Entry::End { return_code, .. }, Some(cell)) => cell.return_code = Some(return_code),
-            _ => {}
-        }
-    }
-    Ok(CheckpointInfo {
-        format: FORMAT,
-        image: hex(&image),
-        convention: ledger.convention,
-        cells,
-        files,
-    })
-}
-
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
-    bytes
-        .iter()
-        .flat_map(|byte| [digit(byte >> 4), digit(byte & 15)])
-        .collect()
-}
-
 /// One frame, which keeps the first `base` entries of the frames before it and adds the rest.
-pub(crate) fn write(ledger: &Ledger, entries: &[Entry], base: usize) -> Vec<u8> {
+pub fn write(image: &[u8; 32], ledger: &Ledger, entries: &[Entry], base: usize) -> Vec<u8> {
     let contents = postcard::to_stdvec(&(base as u64, ledger)).and_then(|head| {
         entries[base..]
             .iter()
             .try_fold(head, |contents, entry| postcard::to_extend(entry, contents))
     });
-    let contents = contents.expect("the journal's types always serialise");
-    let packed = zstd::bulk::compress(&contents, 3).expect("zstd fails only for want of memory");
+    frame(
+        image,
+        &contents.expect("the journal's types always serialise"),
+    )
+}
 
-    let mut frame = [
-        &MAGIC[..],
-        &FORMAT.to_le_bytes(),
-        toolcell_guest::IMAGE_HASH,
-    ]
-    .concat();
+/// Wraps encoded contents. The fuzzer uses it to get past the checksum.
+pub fn frame(image: &[u8; 32], contents: &[u8]) -> Vec<u8> {
+    let packed = zstd::bulk::compress(contents, 3).expect("zstd fails only for want of memory");
+
+    let mut frame = [&MAGIC[..], &FORMAT.to_le_bytes(), image].concat();
     frame.extend(
         [contents.len(), packed.len()]
             .into_iter()
@@ -157,8 +72,8 @@ pub(crate) fn write(ledger: &Ledger, entries: &[Entry], base: usize) -> Vec<u8> 
 }
 
 /// `budget` bounds the memory of the entries.
-pub(crate) fn read(mut bytes: &[u8], budget: usize) -> Result<Saved, CheckpointError> {
-    let too_large = CheckpointError::TooLarge(budget as u64 / MIB);
+pub fn read(mut bytes: &[u8], budget: usize) -> Result<Saved, CheckpointError> {
+    let too_large = CheckpointError::TooLarge(budget as u64 >> 20);
     let malformed = |_| CheckpointError::Corrupt("its contents are malformed");
     let (mut entries, mut weight) = (Vec::<Entry>::new(), 0);
     // Rolled-back cells stay in stored increments, so all frames together may hold more than the budget.

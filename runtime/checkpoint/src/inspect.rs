@@ -1,0 +1,91 @@
+//! A description of a checkpoint, for people.
+
+use serde::Serialize;
+
+use crate::{CheckpointError, Entry, Saved, frame::FORMAT, read};
+
+/// There is no policy here to take a budget from.
+const INSPECT_BYTES: usize = 1 << 30;
+
+/// What a checkpoint holds.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CheckpointInfo {
+    /// The version of the format.
+    pub format: u16,
+    /// The hash of the guest image that wrote it, in hexadecimal.
+    pub image: String,
+    /// How its scripts call tools.
+    pub convention: String,
+    /// The cells that a restore replays.
+    pub cells: Vec<SavedCell>,
+    /// The scratch files that the host wrote.
+    pub files: Vec<String>,
+}
+
+/// One cell of a checkpoint.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SavedCell {
+    /// Its calls' `caller.tool_id`.
+    pub id: String,
+    /// Its source.
+    pub code: String,
+    /// The tool of each call that it made, in order.
+    pub calls: Vec<String>,
+    /// How many of them were answered.
+    pub replies: usize,
+    /// The size of the answers.
+    pub result_bytes: usize,
+    /// `None` while it is paused.
+    pub return_code: Option<i32>,
+}
+
+/// Describes a checkpoint without running anything in it.
+pub fn inspect(checkpoint: &[u8]) -> Result<CheckpointInfo, CheckpointError> {
+    let Saved {
+        image,
+        ledger,
+        entries,
+    } = read(checkpoint, INSPECT_BYTES)?;
+    let (mut cells, mut files) = (Vec::<SavedCell>::new(), Vec::new());
+    for entry in entries {
+        match (entry, cells.last_mut()) {
+            (Entry::File { path, .. }, _) => files.push(path),
+            (Entry::Start(start), _) => {
+                let (id, code) = (start.id, start.code.to_string());
+                cells.push(SavedCell {
+                    id,
+                    code,
+                    calls: Vec::new(),
+                    replies: 0,
+                    result_bytes: 0,
+                    return_code: None,
+                });
+            }
+            (Entry::Call { tool, .. }, Some(cell)) => cell.calls.push(tool),
+            (Entry::Reply { text, .. }, Some(cell)) => {
+                cell.replies += 1;
+                cell.result_bytes += text.len();
+            }
+            (Entry::End { return_code, .. }, Some(cell)) => cell.return_code = Some(return_code),
+            _ => {}
+        }
+    }
+    Ok(CheckpointInfo {
+        format: FORMAT,
+        image: hex(&image),
+        convention: ledger.convention,
+        cells,
+        files,
+    })
+}
+
+/// In lower case.
+pub fn hex(bytes: &[u8]) -> String {
+    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
+    bytes
+        .iter()
+        .flat_map(|byte| [digit(byte >> 4), digit(byte & 15)])
+        .collect()
+}

@@ -1,0 +1,11 @@
+//! The format in which toolcell stores a session's journal. docs/checkpoints.md describes it.
+//!
+//! This crate is a part of `toolcell`, and only what that re-exports is a stable API.
+
+mod entry;
+mod frame;
+mod inspect;
+
+pub use entry::{CellStart, Entry, KilledCell, Ledger, Reading, ReplyKind};
+pub use frame::{CheckpointError, Saved, frame, read, write};
+pub use inspect::{CheckpointInfo, SavedCell, hex, inspect};

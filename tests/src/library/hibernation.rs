@@ -1,0 +1,92 @@
+//! The budgets that a runtime's sessions share.
+
+use toolcell::{Error, Limit};
+
+use super::*;
+
+#[tokio::test]
+async fn idle_sessions_hibernate_and_wake_unseen() {
+    let runtime = runtime("[limits]\nlive_sessions = 2");
+    let code = "import uuid\ntoken = str(uuid.uuid4())\nprint('before')\nassert await echo(token) == token\nprint(await echo('after'))";
+    let mut paused = Vec::new();
+    for _ in 0..6 {
+        let session = runtime.session(&catalog());
+        let step = session.start(code).await.unwrap();
+        paused.push((session, step));
+    }
+    assert_eq!(
+        (runtime.stats().live_sessions, runtime.stats().hibernations),
+        (2, 4)
+    );
+
+    let (cancelled, _) = paused.remove(0);
+    cancelled.cancel();
+    assert_eq!(
+        cancelled.resume([]).await.unwrap().result.unwrap().stdout,
+        "before\n"
+    );
+    for (session, step) in paused {
+        let result = finish(&session, step).await;
+        assert_eq!(
+            (&*result.stdout, result.calls.len()),
+            ("before\nafter\n", 2)
+        );
+    }
+}
+
+#[tokio::test]
+async fn past_the_budget_of_running_sessions_work_is_busy_and_loses_nothing() {
+    let runtime =
+        runtime("[limits]\nlive_sessions = 1\nbusy_wait_seconds = 0.1\ncpu_seconds = 3600");
+    let (waiter, hog) = (runtime.session(&catalog()), runtime.session(&catalog()));
+    let step = waiter.start("print(await echo(1))").await.unwrap();
+    let call = hog
+        .start("await echo(1)\nwhile True: pass")
+        .await
+        .unwrap()
+        .calls
+        .remove(0);
+
+    let refused = async {
+        let refused = (
+            waiter.resume([echo(&step.calls[0])]).await,
+            runtime.session(&catalog()).start("pass").await,
+        );
+        hog.cancel();
+        refused
+    };
+    let (_, refused) = tokio::join!(biased; hog.resume([echo(&call)]), refused);
+    assert!(matches!(
+        refused,
+        (
+            Err(Error::Busy {
+                budget: "live_sessions",
+                ..
+            }),
+            Err(Error::Busy { .. })
+        )
+    ));
+    assert_eq!(
+        waiter.resume([]).await.unwrap().result.unwrap().stdout,
+        "1\n"
+    );
+}
+
+#[tokio::test]
+async fn memory_is_shared_out_and_given_back() {
+    let runtime =
+        runtime("[limits]\nruntime_memory_mib = 128\nmemory_mib = 128\nscratch_mib = 128");
+    let sessions = [runtime.session(&catalog()), runtime.session(&catalog())];
+    for session in &sessions {
+        printed(session, "block = bytes(70 * 2**20)").await;
+    }
+    assert_eq!(runtime.stats().hibernations, 1);
+    assert_eq!(
+        printed(&sessions[0], "print(len(block) >> 20)").await,
+        "70\n"
+    );
+
+    let greedy = run(&sessions[0], "open('copy', 'wb').write(block)").await;
+    assert_eq!(greedy.limit, Some(Limit::RuntimeMemory));
+    assert!(runtime.stats().memory_bytes < 1 << 20);
+}
