@@ -1,1 +1,46 @@
 //! The native module of the toolcell Python package.
+//!
+//! It only translates. What a user sees is declared in `toolcell/_native.pyi`, and tools are driven
+//! from Python, so that they run on the caller's event loop.
+
+mod call;
+mod catalog;
+mod errors;
+mod operation;
+mod policy;
+mod session;
+mod step;
+mod values;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    use std::{ffi::OsString, io::Write};
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        call::{Call, Reply},
+        catalog::Catalog,
+        operation::{Doorbell, Operation},
+        policy::Policy,
+        session::{Runtime, Session, inspect},
+        step::{CellResult, Step, Usage},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the `toolcell` command and gives its exit code.
+    #[pyfunction]
+    fn main(py: Python<'_>, args: Vec<OsString>) -> u8 {
+        py.detach(|| {
+            let code = toolcell_cli::main(args);
+            // Rust does this only when it owns the process.
+            let _ = std::io::stdout().flush();
+            code
+        })
+    }
+}

@@ -1,0 +1,203 @@
+//! The runtime and the pull API, as operations for an event loop to poll.
+
+use std::{
+    borrow::Cow,
+    future::poll_fn,
+    pin::pin,
+    sync::{Arc, Mutex},
+};
+
+use futures::task::AtomicWaker;
+use pyo3::{prelude::*, pybacked::PyBackedBytes};
+use toolcell::Stream;
+
+use crate::{
+    call::Reply,
+    catalog::Catalog,
+    errors,
+    operation::{Operation, lock},
+    policy::Policy,
+    step::NewStep,
+    values,
+};
+
+#[pyclass(frozen, module = "toolcell._native")]
+pub(crate) struct Runtime(toolcell::Runtime);
+
+#[pymethods]
+impl Runtime {
+    #[new]
+    fn new(py: Python<'_>, policy: &Policy) -> PyResult<Self> {
+        py.detach(|| toolcell::Runtime::with_policy(policy.0.clone()))
+            .map(Self)
+            .map_err(errors::runtime)
+    }
+
+    #[staticmethod]
+    fn is_compiled() -> bool {
+        toolcell::Runtime::is_compiled()
+    }
+
+    fn session(&self, tools: &Catalog) -> Session {
+        Session::new(self.0.session(&tools.0))
+    }
+
+    fn restore(&self, checkpoint: PyBackedBytes, tools: &Catalog) -> Operation {
+        let (runtime, tools) = (self.0.clone(), tools.0.clone());
+        Operation::new(async move {
+            let (session, step) = runtime
+                .restore(&checkpoint, &tools)
+                .await
+                .map_err(errors::runtime)?;
+            Ok((Session::new(session), NewStep(step)))
+        })
+    }
+
+    fn stats(&self) -> (usize, usize, u64) {
+        let stats = self.0.stats();
+        (stats.live_sessions, stats.memory_bytes, stats.hibernations)
+    }
+}
+
+#[pyclass(frozen, module = "toolcell._native")]
+pub(crate) struct Session {
+    inner: Arc<toolcell::Session>,
+    printed: Arc<Printed>,
+}
+
+/// Output that Python has yet to take. The policy's `output_kib` bounds it.
+#[derive(Default)]
+struct Printed {
+    pieces: Mutex<Vec<(&'static str, String)>>,
+    reader: AtomicWaker,
+}
+
+impl Session {
+    fn new(session: toolcell::Session) -> Self {
+        Self {
+            inner: Arc::new(session),
+            printed: Arc::default(),
+        }
+    }
+
+    /// An operation that is also woken when there is output to take.
+    fn step(
+        &self,
+        step: impl Future<Output = Result<toolcell::Step, toolcell::Error>> + Send + 'static,
+    ) -> Operation {
+        let printed = self.printed.clone();
+        Operation::new(async move {
+            let mut step = pin!(step);
+            let step = poll_fn(|context| {
+                printed.reader.register(context.waker());
+                let poll = step.as_mut().poll(context);
+                if poll.is_ready() {
+                    // An idle session must not keep a finished loop's doorbell open.
+                    printed.reader.take();
+                }
+                poll
+            });
+            step.await.map(NewStep).map_err(errors::runtime)
+        })
+    }
+}
+
+#[pymethods]
+impl Session {
+    fn start(&self, code: String, id: Option<String>) -> Operation {
+        let session = self.inner.clone();
+        self.step(async move {
+            match id {
+                Some(id) => session.start_with_id(&code, &id).await,
+                None => session.start(&code).await,
+            }
+        })
+    }
+
+    fn resume(&self, replies: Vec<PyRef<'_, Reply>>) -> Operation {
+        let session = self.inner.clone();
+        let replies: Vec<_> = replies.iter().map(|reply| reply.0.clone()).collect();
+        self.step(async move { session.resume(replies).await })
+    }
+
+    fn collect_output(&self) {
+        let printed = self.printed.clone();
+        self.inner.on_output(move |stream, text| {
+            let stream = if stream == Stream::Stdout {
+                "stdout"
+            } else {
+                "stderr"
+            };
+            lock(&printed.pieces).push((stream, text.to_owned()));
+            printed.reader.wake();
+        });
+    }
+
+    fn take_output(&self) -> Vec<(&'static str, String)> {
+        std::mem::take(&mut lock(&self.printed.pieces))
+    }
+
+    fn set_tools(&self, tools: &Catalog) {
+        self.inner.set_tools(&tools.0);
+    }
+
+    fn cancel(&self) {
+        self.inner.cancel();
+    }
+
+    fn close(&self) {
+        self.inner.close();
+    }
+
+    fn write_file(&self, path: String, contents: PyBackedBytes) -> Operation {
+        let session = self.inner.clone();
+        Operation::new(async move {
+            session
+                .write_file(&path, &contents)
+                .await
+                .map_err(errors::runtime)
+        })
+    }
+
+    fn read_file(&self, path: String) -> Operation {
+        let session = self.inner.clone();
+        Operation::new(async move {
+            session
+                .read_file(&path)
+                .await
+                .map(Cow::<[u8]>::Owned)
+                .map_err(errors::runtime)
+        })
+    }
+
+    fn list_files(&self) -> Operation {
+        let session = self.inner.clone();
+        Operation::new(async move {
+            let files = session.list_files().await.map_err(errors::runtime)?;
+            Ok(Vec::from_iter(
+                files.into_iter().map(|file| (file.path, file.size)),
+            ))
+        })
+    }
+
+    fn checkpoint(&self, increment: bool) -> Operation {
+        let session = self.inner.clone();
+        Operation::new(async move {
+            let saved = match increment {
+                true => session.checkpoint_increment().await,
+                false => session.checkpoint().await,
+            };
+            saved.map(Cow::<[u8]>::Owned).map_err(errors::runtime)
+        })
+    }
+}
+
+/// Describes a checkpoint without running anything in it.
+#[pyfunction]
+pub(crate) fn inspect(py: Python<'_>, checkpoint: PyBackedBytes) -> PyResult<Bound<'_, PyAny>> {
+    values::to_python(
+        py,
+        &py.detach(|| toolcell::inspect(&checkpoint))
+            .map_err(errors::runtime)?,
+    )
+}

@@ -1,0 +1,205 @@
+"""Tool definitions, with their implementations where they have any."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any, Literal, TypeAlias, Union
+
+from . import _functions, _native
+from ._native import Call, Policy
+from ._values import definitions_json
+
+Convention: TypeAlias = Literal["values", "hosted", "blocking"]
+Source: TypeAlias = Union[Callable[..., Any], Mapping[str, Any], "Catalog"]
+Tools: TypeAlias = Source | Iterable[Source]
+Ranker: TypeAlias = Callable[[str, list[dict[str, Any]]], Iterable[str]]
+
+# Callers pass the same list to every run. These hold definitions only, never a function.
+_parse = functools.lru_cache(maxsize=32)(_native.Catalog)
+_merge = functools.lru_cache(maxsize=32)(_native.Catalog.merge)
+
+
+class Hit(str):
+    """The name of a tool that a search found."""
+
+    python_name: str | None
+    """What scripts call it, unless they cannot."""
+    definition: str
+    """Its signature, documentation and examples, to show a model."""
+
+    @property
+    def name(self) -> str:
+        """The name as a plain `str`."""
+        return str(self)
+
+
+class Catalog:
+    """The tools that scripts may call. Build it once, and pass it wherever `tools=` is taken.
+
+    Args:
+        tools: Functions, catalogs, `McpServers`, and definitions in Anthropic's, OpenAI's or
+            MCP's shape, in any mix.
+        handler: Answers the calls of tools that are only definitions. It may be async, and
+            returns a value or a `Reply`.
+        convention: How scripts call tools, in the prompt and in sessions.
+        policy: Drops the tools that it denies, and puts its limits in the prompt.
+        ranker: Replaces BM25. It takes a query and the definitions, and gives names, best first.
+        fuse: Merges the ranker's order with BM25's instead.
+    """
+
+    def __init__(
+        self,
+        tools: Tools = (),
+        *,
+        handler: Callable[[Call], Any] | None = None,
+        convention: Convention | None = None,
+        policy: Policy | str | os.PathLike[str] | None = None,
+        ranker: Ranker | None = None,
+        fuse: bool = False,
+    ) -> None:
+        self._handler = handler
+        self._convention = convention
+        self._policy = None if policy is None else Policy(policy)
+        self._ranker = ranker
+        self._fuse = fuse
+        self._functions: dict[str, Callable[[Call], Awaitable[Any]]] = {}
+        self._children: list[Catalog] = []
+        self._parts: list[_native.Catalog | Catalog] = []
+        self._add(tools)
+        self._joined: tuple[tuple[_native.Catalog, ...], _native.Catalog] | None = None
+        self._current()
+
+    @staticmethod
+    def from_json(text: str | bytes, **options: Any) -> Catalog:
+        """Reads an array of definitions or `{"tools": [...]}`. The options are `Catalog`'s."""
+        parsed = _native.Catalog(text if isinstance(text, str) else text.decode())
+        return Catalog([parsed], **options)  # type: ignore[list-item]
+
+    def _add(self, tools: Tools) -> None:
+        if isinstance(tools, Mapping):
+            tools = tools["tools"] if "tools" in tools and "name" not in tools else [tools]
+        elif isinstance(tools, Catalog | str | bytes) or not isinstance(tools, Iterable):
+            tools = [tools]
+        # Definitions load as one list, since one's callers bear on the others'.
+        definitions: list[object] = []
+        position = 0
+        for source in tools:
+            if callable(source):
+                described = _functions.describe(source)
+                self._parts.append(described.catalog)
+                self._functions[described.name] = functools.partial(
+                    _functions.invoke, source, described
+                )
+            elif isinstance(source, Catalog):
+                self._parts.append(source)
+                self._children.append(source)
+            elif isinstance(source, _native.Catalog):
+                self._parts.append(source)
+            elif isinstance(source, Mapping):
+                position = position if definitions else len(self._parts)
+                definitions.append(source)
+            else:
+                raise TypeError(
+                    f"a tool is a function, a dict, a Catalog or McpServers, not {source!r:.80}"
+                )
+        if definitions:
+            self._parts.insert(position, _parse(definitions_json(definitions)))
+
+    def _current(self) -> _native.Catalog:
+        """The definitions as they are now: those of MCP servers can change."""
+        if self._joined is not None and not self._children:
+            return self._joined[1]
+        parts = tuple([it._current() if isinstance(it, Catalog) else it for it in self._parts])
+        if self._joined is None or self._joined[0] != parts:
+            self._joined = parts, self._join(parts)
+        return self._joined[1]
+
+    def _join(self, parts: tuple[_native.Catalog, ...]) -> _native.Catalog:
+        joined = parts[0] if len(parts) == 1 else _merge(parts)
+        if self._convention is not None:
+            joined = joined.with_convention(self._convention)
+        if self._policy is not None:
+            joined = joined.with_policy(self._policy)
+        if (ranker := self._ranker) is not None:
+            tools = joined.tools()
+            joined = joined.with_ranker(lambda query: list(ranker(query, tools)), self._fuse)
+        return joined
+
+    def _implementation(self, name: str) -> Callable[[Call], Awaitable[Any]] | None:
+        if (function := self._functions.get(name)) is not None:
+            return function
+        for child in self._children:
+            if name in child and (function := child._implementation(name)) is not None:
+                return function
+        if self._handler is not None:
+            return functools.partial(_functions.call_back, self._handler)
+        return None
+
+    def search(self, query: str, limit: int = 5, *, regex: bool = False) -> list[Hit]:
+        """The names of the best tools, deferred or not, for plain words or a regular expression."""
+        hits = []
+        for name, python_name, definition in self._current().search(query, limit, regex):
+            hit = Hit(name)
+            hit.python_name, hit.definition = python_name, definition
+            hits.append(hit)
+        return hits
+
+    def prompt(self) -> str:
+        """What a model needs to write scripts: the rules and the tools that are not deferred."""
+        return self._current().prompt()
+
+    def pyi(self) -> str:
+        """The tools as a stub file."""
+        return self._current().pyi()
+
+    def code_tool(
+        self, api: Literal["anthropic", "openai", "openai-responses"] = "anthropic"
+    ) -> Any:
+        """The one tool to give a model, as a dict: `run_python(code)`, described by `prompt()`.
+
+        "openai" is the shape for Chat Completions. The type is `Any` so that it passes for each
+        SDK's own `TypedDict`.
+        """
+        definition = self._current().code_tool()
+        if api == "anthropic":
+            return definition
+        definition["parameters"] = definition.pop("input_schema")
+        if api == "openai":
+            return {"type": "function", "function": definition}
+        if api == "openai-responses":
+            return {"type": "function", **definition, "strict": False}
+        raise ValueError(f'api is "anthropic", "openai" or "openai-responses", not {api!r}')
+
+    @property
+    def tools(self) -> list[dict[str, Any]]:
+        """A copy of every definition, in Anthropic's shape."""
+        return self._current().tools()
+
+    @property
+    def warnings(self) -> list[str]:
+        """Schemas that are enforced only in part, and why."""
+        return self._current().warnings()
+
+    def get(self, name: str) -> dict[str, Any] | None:
+        """A copy of one definition, in Anthropic's shape."""
+        return self._current().get(name)
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name in self._current()
+
+    def __len__(self) -> int:
+        return len(self._current())
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {len(self)} tools>"
+
+
+_EMPTY = Catalog()
+
+
+def as_catalog(tools: Tools | None) -> Catalog:
+    if tools is None:
+        return _EMPTY
+    return tools if isinstance(tools, Catalog) else Catalog(tools)

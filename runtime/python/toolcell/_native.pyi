@@ -1,0 +1,199 @@
+import os
+from typing import Any, Generic, Literal, TypeVar, final
+
+from ._values import Caller
+
+_T = TypeVar("_T")
+
+VERSION: str
+
+@final
+class Call:
+    """A call that has been checked against the catalog and the policy."""
+
+    @property
+    def id(self) -> str:
+        """The same after a restore, so it serves as an idempotency key."""
+    @property
+    def name(self) -> str:
+        """The tool's name in the catalog, which may differ from its name in the script."""
+    @property
+    def input(self) -> dict[str, Any]:
+        """The arguments. They fit the tool's schema."""
+    @property
+    def input_json(self) -> str:
+        """The arguments as JSON text."""
+    @property
+    def caller(self) -> Caller:
+        """The cell that made the call."""
+    @property
+    def needs_approval(self) -> bool:
+        """The policy wants a yes before the tool runs. Answer a no with `refuse`."""
+    @property
+    def expires(self) -> float | None:
+        """The `time.monotonic()` at which it times out. None while it needs approval."""
+    def reply(self, value: object) -> Reply:
+        """Answers with a value. One that JSON cannot hold fails the call."""
+    def reply_json(self, text: str | bytes) -> Reply:
+        """Answers with JSON text, whose key order and digits reach the script untouched."""
+    def reply_text(self, text: str) -> Reply:
+        """Answers with text, which is a `str` in the script under every convention."""
+    def fail(self, message: str | BaseException) -> Reply:
+        """Raises `ToolError(message)` in the script."""
+    def refuse(self) -> Reply:
+        """Raises a `ToolError` which says that approval was refused."""
+    def time_out(self) -> Reply:
+        """Raises `TimeoutError` in the script."""
+    def to_dict(self) -> dict[str, Any]:
+        """The call as a `tool_use` block."""
+
+@final
+class Reply:
+    """The answer to one call."""
+
+    @property
+    def id(self) -> str:
+        """The id of the call."""
+    @property
+    def text(self) -> str:
+        """The JSON, the text or the error message."""
+    @property
+    def is_error(self) -> bool:
+        """Whether it raises in the script."""
+
+@final
+class Step:
+    """A pause of a cell, or its end."""
+
+    @property
+    def calls(self) -> list[Call]:
+        """The calls made since the last step."""
+    @property
+    def pending(self) -> list[Call]:
+        """Every call that has no reply yet, oldest first."""
+    @property
+    def cancelled(self) -> list[Call]:
+        """Calls that need no reply any more: the script gave up on them, or they expired."""
+    @property
+    def deadline(self) -> float | None:
+        """The `time.monotonic()` of the script's next timer."""
+    @property
+    def timeout(self) -> float | None:
+        """How many more seconds to wait for tools before resuming anyway; None for no limit."""
+    @property
+    def result(self) -> CellResult | None:
+        """Set when the cell has ended."""
+
+@final
+class CellResult:
+    """How a cell ended. Its streams are all that the model needs to see."""
+
+    @property
+    def stdout(self) -> str:
+        """What it printed. Past the policy's `output_kib`, the middle is cut."""
+    @property
+    def stderr(self) -> str:
+        """Its error output and traceback, and what to do about a limit."""
+    @property
+    def return_code(self) -> int:
+        """0 for success, 1 for an exception, 137 when it was killed, or its exit code."""
+    @property
+    def limit(self) -> str | None:
+        """The limit that ended it, such as `cpu`, `memory` or `cancelled`."""
+    @property
+    def calls(self) -> list[Call]:
+        """The calls that left the sandbox, in order."""
+    @property
+    def usage(self) -> Usage:
+        """What it used."""
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `toolcell run --json` prints."""
+
+@final
+class Usage:
+    """What a cell used."""
+
+    @property
+    def input_bytes(self) -> int: ...
+    @property
+    def result_bytes(self) -> int: ...
+    @property
+    def cpu_seconds(self) -> float: ...
+
+@final
+class Policy:
+    """A preset, a file or another policy, with any limits replaced by keyword."""
+
+    def __new__(
+        cls, extends: str | os.PathLike[str] | Policy | None = None, **limits: float
+    ) -> Policy: ...
+    @staticmethod
+    def from_toml(text: str) -> Policy:
+        """Reads the text of a policy file."""
+    def to_toml(self) -> str:
+        """A file that gives this policy, with every limit and rule written out."""
+    @property
+    def limits(self) -> dict[str, float]:
+        """A copy of the limits, by name."""
+
+def inspect(checkpoint: bytes | bytearray) -> dict[str, Any]:
+    """Describes a checkpoint without running anything in it."""
+
+# The rest is private to the package.
+
+def main(args: list[str]) -> int: ...
+
+@final
+class Doorbell:
+    def fileno(self) -> int: ...
+    def take(self) -> list[int]: ...
+
+@final
+class Operation(Generic[_T]):
+    def poll(self, doorbell: Doorbell, token: int) -> bool: ...
+    def result(self) -> _T: ...
+    def abandon(self) -> None: ...
+
+@final
+class Catalog:
+    def __new__(cls, json: str) -> Catalog: ...
+    @staticmethod
+    def merge(parts: tuple[Catalog, ...]) -> Catalog: ...
+    def with_convention(self, convention: str) -> Catalog: ...
+    def with_policy(self, policy: Policy) -> Catalog: ...
+    def with_ranker(self, rank: object, fuse: bool) -> Catalog: ...
+    def search(self, query: str, limit: int, regex: bool) -> list[tuple[str, str | None, str]]: ...
+    def names(self) -> list[str]: ...
+    def tools(self) -> list[dict[str, Any]]: ...
+    def get(self, name: str) -> dict[str, Any] | None: ...
+    def code_tool(self) -> dict[str, Any]: ...
+    def prompt(self) -> str: ...
+    def pyi(self) -> str: ...
+    def warnings(self) -> list[str]: ...
+    def __contains__(self, name: str, /) -> bool: ...
+    def __len__(self) -> int: ...
+
+@final
+class Runtime:
+    def __new__(cls, policy: Policy) -> Runtime: ...
+    @staticmethod
+    def is_compiled() -> bool: ...
+    def session(self, tools: Catalog) -> Session: ...
+    def restore(
+        self, checkpoint: bytes | bytearray, tools: Catalog
+    ) -> Operation[tuple[Session, Step]]: ...
+    def stats(self) -> tuple[int, int, int]: ...
+
+@final
+class Session:
+    def start(self, code: str, id: str | None) -> Operation[Step]: ...
+    def resume(self, replies: list[Reply]) -> Operation[Step]: ...
+    def collect_output(self) -> None: ...
+    def take_output(self) -> list[tuple[Literal["stdout", "stderr"], str]]: ...
+    def set_tools(self, tools: Catalog) -> None: ...
+    def cancel(self) -> None: ...
+    def close(self) -> None: ...
+    def write_file(self, path: str, contents: bytes | bytearray) -> Operation[object]: ...
+    def read_file(self, path: str) -> Operation[bytes]: ...
+    def list_files(self) -> Operation[list[tuple[str, int]]]: ...
+    def checkpoint(self, increment: bool) -> Operation[bytes]: ...

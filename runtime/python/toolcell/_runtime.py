@@ -1,0 +1,120 @@
+"""The entry point."""
+
+import logging
+import os
+from typing import NamedTuple
+
+from . import _blocking, _native
+from ._catalog import Convention, Tools, as_catalog
+from ._driver import Approver
+from ._native import CellResult, Policy, Step
+from ._operations import complete
+from ._session import Listener, Session
+
+
+class RuntimeStats(NamedTuple):
+    """How much of a runtime's budgets is in use."""
+
+    live_sessions: int
+    memory_bytes: int
+    hibernations: int
+
+
+class Runtime:
+    """A policy, and the budgets that its sessions share. One serves every thread and event loop.
+
+    The first runtime on a machine blocks for some seconds, while it compiles the interpreter.
+
+    Args:
+        policy: A preset's name, a file's path or a `Policy`.
+    """
+
+    def __init__(self, policy: Policy | str | os.PathLike[str] | None = None) -> None:
+        self._policy = Policy(policy)
+        self._call_seconds = self._policy.limits["call_seconds"]
+        if not _native.Runtime.is_compiled():
+            logging.getLogger("toolcell").info("compiling the interpreter, once for this machine")
+        self._native = _native.Runtime(self._policy)
+
+    @property
+    def policy(self) -> Policy:
+        """The policy of every session."""
+        return self._policy
+
+    async def run(
+        self,
+        code: str,
+        tools: Tools | None = None,
+        *,
+        approve: Approver | None = None,
+        convention: Convention | None = None,
+        on_output: Listener | None = None,
+        id: str | None = None,
+    ) -> CellResult:
+        """Runs one script in a fresh interpreter. Cancelling the task stops it and its tools.
+
+        Args:
+            code: The script.
+            tools: Functions, a `Catalog`, `McpServers`, or a list of any of them.
+            approve: Decides on each `Call` that the policy wants approved. The default says no.
+            convention: How the script calls tools, in place of the catalog's.
+            on_output: Takes the stream's name and the text, as the script prints. It runs on the
+                event loop, and may be async.
+            id: Becomes each call's `caller.tool_id`.
+        """
+        with self.session(tools, convention=convention, on_output=on_output) as session:
+            return await session.run(code, approve=approve, id=id)
+
+    def run_sync(
+        self,
+        code: str,
+        tools: Tools | None = None,
+        *,
+        approve: Approver | None = None,
+        convention: Convention | None = None,
+        on_output: Listener | None = None,
+        id: str | None = None,
+    ) -> CellResult:
+        """As `run`, for code that is not async and for notebooks. Ctrl-C stops the script."""
+        return _blocking.run(
+            self.run(
+                code, tools, approve=approve, convention=convention, on_output=on_output, id=id
+            )
+        )
+
+    def session(
+        self,
+        tools: Tools | None = None,
+        *,
+        convention: Convention | None = None,
+        on_output: Listener | None = None,
+    ) -> Session:
+        """An interpreter that keeps its state. It costs nothing until its first cell."""
+        catalog = as_catalog(tools)
+        definitions = catalog._current()
+        if convention is not None:
+            definitions = definitions.with_convention(convention)
+        return Session(self._native.session(definitions), catalog, on_output, self._call_seconds)
+
+    async def restore(
+        self,
+        checkpoint: bytes | bytearray | memoryview,
+        tools: Tools | None = None,
+        *,
+        on_output: Listener | None = None,
+    ) -> tuple[Session, Step]:
+        """Rebuilds a session from a checkpoint by replay, which calls no tool.
+
+        Answer the step's `pending` calls, or let `Session.finish` do it. They have been checked
+        again, against these tools and this runtime's policy. If the checkpoint was made between
+        cells, the step has the last result.
+        """
+        catalog = as_catalog(tools)
+        # Some database drivers give a memoryview.
+        saved = bytes(checkpoint) if isinstance(checkpoint, memoryview) else checkpoint
+        native, step = await complete(self._native.restore(saved, catalog._current()))
+        return Session(native, catalog, on_output, self._call_seconds), step
+
+    def stats(self) -> RuntimeStats:
+        """How much of the budgets is in use now."""
+        return RuntimeStats(*self._native.stats())
