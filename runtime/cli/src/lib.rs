@@ -6,6 +6,7 @@ mod commands {
     pub(crate) mod policy;
     pub(crate) mod run;
     pub(crate) mod search;
+    pub(crate) mod serve;
     pub(crate) mod stubs;
 }
 mod input;
@@ -39,6 +40,8 @@ enum Command {
     Search(commands::search::Args),
     /// Serve MCP on stdio: other MCP servers behind search_tools and run_python
     Mcp(commands::mcp::Args),
+    /// Serve the Messages API with local code execution, and a sessions API
+    Serve(Box<commands::serve::Args>),
     /// Show what a checkpoint holds, without running it
     Inspect(commands::inspect::Args),
     /// Show the limits and tool rules of a policy
@@ -52,6 +55,7 @@ impl Command {
             Self::Stubs(args) => commands::stubs::run(args).await,
             Self::Search(args) => commands::search::run(args).await,
             Self::Mcp(args) => commands::mcp::run(args).await,
+            Self::Serve(args) => commands::serve::run(*args).await,
             Self::Inspect(args) => commands::inspect::run(args).await,
             Self::Policy(args) => commands::policy::run(args).await,
         }
@@ -95,6 +99,7 @@ fn start_logging() {
     // This fails only when the embedding process has a subscriber already, which then serves.
     let _ = tracing_subscriber::fmt()
         .with_env_filter(filter)
+        .with_span_events(tracing_subscriber::fmt::format::FmtSpan::CLOSE)
         .with_writer(std::io::stderr)
         .try_init();
 }

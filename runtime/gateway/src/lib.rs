@@ -1,1 +1,23 @@
 //! A Messages API gateway that runs code execution in toolcell.
+//!
+//! Clients see Anthropic's programmatic tool calling and tool search; the upstream model sees
+//! ordinary tools. Results of calls made by a script go to that script and never to the model.
+
+mod config;
+mod containers;
+#[doc(hidden)]
+pub mod embedded;
+mod error;
+mod gateway;
+mod http;
+mod ids;
+mod json;
+mod messages;
+mod metrics;
+mod upstream;
+
+pub use config::{Config, UpstreamApi};
+#[doc(hidden)]
+pub use error::ApiError;
+pub use error::Error;
+pub use http::Server;

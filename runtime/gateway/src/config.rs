@@ -1,0 +1,156 @@
+//! What an operator can set.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::Deserialize;
+
+use crate::Error;
+
+/// The gateway's settings. A TOML file has the same keys.
+// Not `Debug`: it holds secrets.
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Config {
+    /// Where to listen. Any address but loopback needs `api_keys`.
+    pub listen: SocketAddr,
+    /// The model server's base URL. Without it only the sessions API works.
+    pub upstream: Option<String>,
+    /// The protocol that the model server speaks.
+    pub upstream_api: UpstreamApi,
+    /// The model server's key. Without it, and without `api_keys`, an Anthropic upstream is
+    /// sent each client's own key.
+    pub upstream_key: Option<String>,
+    /// The model to ask for, whichever one a request names.
+    pub upstream_model: Option<String>,
+    /// Whether the upstream understands `defer_loading` and `tool_reference`, which lets a
+    /// search load direct tools without changing the cached prompt prefix.
+    pub upstream_defers_tools: bool,
+    /// How long the upstream may stay silent.
+    pub upstream_timeout_seconds: u32,
+    /// A `sqlite:` or `postgres:` URL. The default is a SQLite file in the user's data folder.
+    pub store: Option<String>,
+    /// The keys that clients must present. Empty accepts any client.
+    pub api_keys: Vec<String>,
+    /// A preset's name or a policy file, for the program that builds the runtime.
+    pub policy: Option<PathBuf>,
+    /// An `mcpServers` file, for the program that connects to them.
+    pub mcp: Option<PathBuf>,
+    /// How long an unused container is kept.
+    pub container_ttl_seconds: u32,
+    /// How many idle containers stay in memory. The others are read back from the store.
+    pub cached_containers: u32,
+    /// Model turns in one request, after which it stops with `pause_turn`.
+    pub max_model_turns: u32,
+    /// The largest request body.
+    pub max_body_mib: u32,
+    /// Requests in progress, past which new ones get 529.
+    pub max_concurrent_requests: u32,
+    /// How long a shutdown waits for requests in progress.
+    pub shutdown_seconds: u32,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            listen: ([127, 0, 0, 1], 8787).into(),
+            upstream: None,
+            upstream_api: UpstreamApi::Anthropic,
+            upstream_key: None,
+            upstream_model: None,
+            upstream_defers_tools: false,
+            upstream_timeout_seconds: 600,
+            store: None,
+            api_keys: Vec::new(),
+            policy: None,
+            mcp: None,
+            container_ttl_seconds: 24 * 60 * 60,
+            cached_containers: 10_000,
+            max_model_turns: 10,
+            max_body_mib: 32,
+            max_concurrent_requests: 1024,
+            shutdown_seconds: 30,
+        }
+    }
+}
+
+impl Config {
+    /// Reads settings from TOML. Keys that are absent keep their defaults.
+    pub fn from_toml(text: &str) -> Result<Self, Error> {
+        toml::from_str(text).map_err(|error| {
+            // The error's own rendering quotes the line, and its message the value: either may be a key.
+            let before = error
+                .span()
+                .and_then(|span| text.get(..span.start))
+                .unwrap_or_default();
+            let reason = error.message();
+            let reason = match reason.rsplit_once(", expected ") {
+                Some((_, wanted)) if reason.starts_with("invalid type") => {
+                    format!("expected {wanted}")
+                }
+                _ => reason.to_owned(),
+            };
+            Error::Config(format!(
+                "line {}: {reason}",
+                before.matches('\n').count() + 1
+            ))
+        })
+    }
+
+    /// Checks the settings against each other, without touching the network or the store.
+    pub fn validate(&self) -> Result<(), Error> {
+        let refuse = |message: String| Err(Error::Config(message));
+        if self.api_keys.is_empty() && !self.listen.ip().is_loopback() {
+            return refuse(format!(
+                "{} is not a loopback address, so API keys are required: set TOOLCELL_API_KEYS, --api-key or api_keys",
+                self.listen
+            ));
+        }
+        let is_token =
+            |key: &String| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic());
+        if !self.api_keys.iter().chain(&self.upstream_key).all(is_token) {
+            return refuse(
+                "a key is empty, or holds a space or a character that is not ASCII".into(),
+            );
+        }
+        if self.upstream_defers_tools && self.upstream_api != UpstreamApi::Anthropic {
+            return refuse("upstream_defers_tools needs an Anthropic upstream".into());
+        }
+        let counts = [
+            ("upstream_timeout_seconds", self.upstream_timeout_seconds),
+            ("container_ttl_seconds", self.container_ttl_seconds),
+            ("max_model_turns", self.max_model_turns),
+            ("max_body_mib", self.max_body_mib),
+            ("max_concurrent_requests", self.max_concurrent_requests),
+        ];
+        match counts.iter().find(|(_, count)| *count == 0) {
+            Some((name, _)) => refuse(format!("{name} must be at least 1")),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The protocol of a model server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum UpstreamApi {
+    /// Anthropic's Messages API.
+    Anthropic,
+    /// OpenAI's chat completions, as vLLM, llama.cpp and Ollama serve them.
+    OpenAi,
+}
+
+impl FromStr for UpstreamApi {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        match name {
+            "anthropic" => Ok(Self::Anthropic),
+            "openai" => Ok(Self::OpenAi),
+            _ => Err(Error::Config("expected `anthropic` or `openai`".into())),
+        }
+    }
+}

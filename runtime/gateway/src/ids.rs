@@ -1,0 +1,54 @@
+//! Identifiers and digests.
+
+use sha2::{Digest, Sha256};
+
+const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
+
+/// Starts the id of every call that a script makes, so that its result is kept from the model
+/// even when a client strips `caller` from the history.
+pub(crate) const PROGRAMMATIC: &str = "toolu_code_";
+
+/// An unguessable id: 130 random bits after the prefix.
+pub(crate) fn random(prefix: &str) -> String {
+    let mut bytes = [0; 26];
+    getrandom::fill(&mut bytes).expect("the system supplies random bytes");
+    format!("{prefix}{}", spell(&bytes))
+}
+
+/// A 160-bit digest in letters and digits.
+pub(crate) fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update((part.len() as u64).to_le_bytes());
+        hasher.update(part);
+    }
+    spell(&hasher.finalize())
+}
+
+pub(crate) fn programmatic(call_id: &str) -> String {
+    format!("{PROGRAMMATIC}{}", call_id.trim_start_matches("toolu_"))
+}
+
+/// A name that every model API accepts: at most 64 letters, digits, `_` and `-`.
+/// One that had to change ends in a digest, so two names never merge.
+pub(crate) fn portable_name(name: &str) -> String {
+    if name.len() <= 64 && name.chars().all(is_name_character) {
+        return name.to_owned();
+    }
+    let readable = name
+        .chars()
+        .take(55)
+        .map(|c| if is_name_character(c) { c } else { '_' });
+    format!("{}_{}", readable.collect::<String>(), &digest([name])[..8])
+}
+
+pub(crate) fn is_name_character(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+fn spell(bytes: &[u8]) -> String {
+    bytes
+        .iter()
+        .map(|byte| char::from(ALPHABET[usize::from(byte % 32)]))
+        .collect()
+}

@@ -1,0 +1,101 @@
+//! A client's request, checked.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::history::History;
+use crate::error::parse;
+use crate::json::{Object, compact, object};
+use crate::{ApiError, ids};
+
+pub(crate) struct Request {
+    /// Every field but `messages`, `container` and `stream`.
+    pub(super) fields: Object,
+    pub(super) history: History,
+    pub(super) container: Option<String>,
+    pub(crate) stream: bool,
+    messages: Box<RawValue>,
+}
+
+#[derive(Deserialize)]
+struct ContainerParams {
+    id: Option<String>,
+    skills: Option<Vec<Object>>,
+}
+
+impl Request {
+    pub(crate) fn parse(body: &str) -> Result<Self, ApiError> {
+        let mut fields: Object = parse(body, "")?;
+        if fields.has("thread") {
+            let mut error = ApiError::invalid(
+                "This gateway does not offer message threads: send the whole history.",
+            );
+            error.details = Some(object! {"error_code": "thread_unsupported_request"});
+            return Err(error);
+        }
+        parse::<String>(
+            fields.raw("model").ok_or_else(|| required("model"))?.get(),
+            "model",
+        )?;
+        let messages = fields
+            .remove("messages")
+            .ok_or_else(|| required("messages"))?;
+        let stream = fields
+            .remove("stream")
+            .map_or(Ok(false), |stream| parse(stream.get(), "stream"))?;
+        let container = fields
+            .remove("container")
+            .map_or(Ok(None), |container| container_id(container.get()))?;
+        Ok(Self {
+            history: History::read(messages.get())?,
+            fields,
+            container,
+            stream,
+            messages,
+        })
+    }
+
+    pub(super) fn require_max_tokens(&self) -> Result<(), ApiError> {
+        let max_tokens = self
+            .fields
+            .raw("max_tokens")
+            .ok_or_else(|| required("max_tokens"))?;
+        parse::<u64>(max_tokens.get(), "max_tokens").map(drop)
+    }
+
+    /// Equal for a request and its retry, whether or not either is streamed.
+    pub(super) fn key(&self) -> String {
+        if self.history.answers.is_empty() {
+            let fields = self
+                .fields
+                .entries()
+                .flat_map(|(key, value)| [key, value.get()]);
+            return ids::digest(fields.chain([compact(self.messages.get()).as_str()]));
+        }
+        let mut answers: Vec<_> = self.history.answers.iter().collect();
+        answers.sort_by_key(|(id, _)| *id);
+        let status = |failed| if failed { "failed" } else { "completed" };
+        ids::digest(
+            answers
+                .into_iter()
+                .flat_map(|(id, answer)| [id.as_str(), &answer.text, status(answer.failed)]),
+        )
+    }
+}
+
+fn container_id(json: &str) -> Result<Option<String>, ApiError> {
+    if json.starts_with('"') {
+        return parse(json, "container");
+    }
+    let params: ContainerParams = parse(json, "container")?;
+    if params.skills.is_some_and(|skills| !skills.is_empty()) {
+        return Err(ApiError::invalid(
+            "container.skills: this gateway does not offer skills",
+        ));
+    }
+    Ok(params.id)
+}
+
+pub(super) fn required(path: &str) -> ApiError {
+    ApiError::invalid(format!("{path}: Field required"))
+}
