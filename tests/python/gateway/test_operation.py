@@ -112,7 +112,7 @@ def test_logs_have_spans_and_no_secrets(serve, upstream):
     chat.send()
     log = gateway.log.read_text()
     assert not any(secret in log for secret in ("SECRET", "test-key", chat.container))
-    assert f'cell{{id="{made.caller.tool_id}"}}:call{{' in log and 'outcome="ok"' in log
+    assert f'cell{{id="{made.caller.tool_id}" outcome="ok"}}:call{{' in log
     assert gateway.metric('requests_total{route="/v1/messages",status="200"}') == 2
     assert gateway.metric('tokens_total{kind="input"}') == 200
 

@@ -134,7 +134,7 @@ impl Toolset {
                 return refuse(format!("the name of a `{kind}` tool must be '{family}'"));
             }
             Some(tool) if kind != "code_execution" => {
-                drop(self.server_tools.insert(name.to_string(), tool))
+                self.server_tools.insert(name.to_string(), tool);
             }
             _ if kind.contains("code_execution") || kind.starts_with("tool_search") => {
                 return refuse(format!("this gateway does not offer `{kind}`"));
