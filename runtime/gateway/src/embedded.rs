@@ -27,6 +27,11 @@ pub fn http_model(url: &str, api: UpstreamApi, key: Option<&str>) -> Result<Arc<
     Ok(Arc::new(HttpUpstream::new(url, &config)?))
 }
 
+/// The JSON of the keyword search tool, as a model is shown it.
+pub fn search_tool() -> String {
+    to_text(&messages::keyword_search_tool())
+}
+
 /// A gateway whose store is in memory.
 #[derive(Clone)]
 pub struct Conversations(Arc<Gateway>);

@@ -17,6 +17,7 @@ mod turn;
 
 pub(crate) use output::Listener;
 pub(crate) use request::Request;
+pub(crate) use search::keyword_search_tool;
 pub(crate) use toolset::ToolsetCache;
 
 use crate::ApiError;

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 
 use super::history::History;
 use crate::error::parse;
-use crate::json::{Object, compact, object};
+use crate::json::{Object, compact, object, to_text};
 use crate::{ApiError, ids};
 
 pub(crate) struct Request {
@@ -66,11 +66,8 @@ impl Request {
     /// Equal for a request and its retry, whether or not either is streamed.
     pub(super) fn key(&self) -> String {
         if self.history.answers.is_empty() {
-            let fields = self
-                .fields
-                .entries()
-                .flat_map(|(key, value)| [key, value.get()]);
-            return ids::digest(fields.chain([compact(self.messages.get()).as_str()]));
+            let fields = compact(&to_text(&self.fields.clone().normalized()));
+            return ids::digest([fields.as_str(), &compact(self.messages.get())]);
         }
         let mut answers: Vec<_> = self.history.answers.iter().collect();
         answers.sort_by_key(|(id, _)| *id);

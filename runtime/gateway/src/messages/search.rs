@@ -29,6 +29,10 @@ pub(super) fn definition(tool: ServerTool, name: &str) -> Object {
     object! {"name": name, "description": description, "input_schema": schema}
 }
 
+pub(crate) fn keyword_search_tool() -> Object {
+    definition(ServerTool::Bm25, "tool_search_tool_bm25")
+}
+
 /// The result block of a search call.
 pub(super) async fn run(tool: ServerTool, call: &Object, catalog: &Catalog) -> Object {
     let (input, catalog) = (call.object("input"), catalog.clone());
