@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use toolcell::{Catalog, Convention, Policy, Runtime, Session, Step};
+use toolcell::{Catalog, Convention, Limit, Policy, Runtime, Session, Step};
 
 use self::approval::Approver;
 use self::checkpoint::{CheckpointFile, Saved};
@@ -165,12 +165,17 @@ impl Job {
                 terminal::print_json(&json!({"type": "paused", "pending": unanswered}))?;
                 return Ok(PAUSED);
             }
+            Err(error) if error.is::<terminal::OutputClosed>() => {
+                // As after SIGPIPE, nothing more is printed, not even that the script was stopped.
+                session.on_output(|_, _| {});
+                return Err(error);
+            }
             // The run is over, but what the script printed and called is still worth having. The
             // checkpoint stays at the last pause.
             Err(error) => {
                 session.cancel();
                 match session.resume([]).await.ok().and_then(|step| step.result) {
-                    Some(result) if !error.is::<terminal::OutputClosed>() => (result, Err(error)),
+                    Some(result) if result.limit == Some(Limit::Cancelled) => (result, Err(error)),
                     _ => return Err(error),
                 }
             }

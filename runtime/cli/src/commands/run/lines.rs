@@ -1,5 +1,6 @@
 //! JSON-lines mode: another program answers the calls, over our stdout and stdin.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::io::IsTerminal;
 
@@ -216,15 +217,14 @@ fn parse(line: &str, convention: Convention) -> Result<Message> {
 
 /// The text of content that is a string or text blocks.
 fn text_of(content: &str) -> Option<String> {
-    #[derive(Deserialize)]
-    struct TextBlock {
-        r#type: String,
-        text: String,
-    }
-    serde_json::from_str(content).ok().or_else(|| {
-        let blocks: Vec<TextBlock> = serde_json::from_str(content).ok()?;
-        let all_text = !blocks.is_empty() && blocks.iter().all(|block| block.r#type == "text");
-        let texts: Vec<_> = blocks.into_iter().map(|block| block.text).collect();
-        all_text.then(|| texts.join("\n"))
+    let string = |json: &str| serde_json::from_str::<String>(json).ok();
+    let block_text = |block: &HashMap<String, &RawValue>| {
+        let field = |name| string(block.get(name)?.get());
+        field("text").filter(|_| field("type").is_some_and(|kind| kind == "text"))
+    };
+    string(content).or_else(|| {
+        let blocks: Vec<_> = serde_json::from_str(content).ok()?;
+        let texts: Vec<_> = blocks.iter().map(block_text).collect::<Option<_>>()?;
+        (!texts.is_empty()).then(|| texts.join("\n"))
     })
 }

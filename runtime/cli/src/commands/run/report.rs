@@ -44,8 +44,7 @@ impl Report {
 
     /// Prints what is still to print, and gives the exit code.
     pub(super) fn finish(self, result: &CellResult, elapsed: Duration) -> Result<u8> {
-        // Only a byte of the code survives, and 256 must not pass for success.
-        let mut exit_code = (result.return_code as u8).max((result.return_code != 0).into());
+        let mut exit_code = u8::try_from(result.return_code).unwrap_or(1);
         match self {
             Self::Json => {
                 terminal::print_json(result)?;

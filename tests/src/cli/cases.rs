@@ -1,0 +1,37 @@
+use crate::support::Folder;
+use crate::support::cases::{self, Case};
+
+fn fault(case: &Case, policy: &str) -> Option<String> {
+    let folder = Folder::new();
+    folder
+        .write("script.py", &case.code)
+        .write("policy.toml", policy);
+    folder
+        .write("tools.json", case.tools.get())
+        .write("replies.json", case.replies.get());
+    let run = folder
+        .run("run script.py --tools tools.json --replies replies.json --policy policy.toml --json");
+    if run.code != Some(0) {
+        return Some(format!(
+            "toolcell exited with {:?}: {}",
+            run.code, run.stderr
+        ));
+    }
+    let result = run.json();
+    let stream = |name| result[name].as_str().unwrap();
+    case.fault(
+        stream("stdout"),
+        stream("stderr"),
+        result["return_code"].as_i64().unwrap(),
+    )
+}
+
+#[test]
+fn scripts_give_what_cpython_gives() {
+    cases::assert_all(&cases::scripts(), |case| fault(case, ""));
+}
+
+#[test]
+fn runaway_scripts_end_in_a_result() {
+    cases::assert_all(&cases::runaways(), |case| fault(case, cases::SHORT_CPU));
+}
