@@ -39,9 +39,9 @@ def test_awkward_tools_pass_mypy(toolcell_binary, tmp_path):
     (tmp_path / "tools.pyi").write_text(pyi, encoding="utf-8")
     (tmp_path / "use.py").write_text("import tools\n_ = tools.a_b(a_b=1)\n", encoding="utf-8")
     command = [sys.executable, "-m", "mypy", "--strict", "--no-error-summary", "."]
-    report = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8").stdout
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     # The one error is the script's wrong argument.
-    [error] = report.splitlines()
+    [error] = done.stdout.splitlines()
     assert error.startswith("use.py:2") and error.endswith("[arg-type]")
 
 
