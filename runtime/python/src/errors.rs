@@ -6,6 +6,7 @@ import_exception!(toolcell._errors, Error);
 import_exception!(toolcell._errors, Busy);
 import_exception!(toolcell._errors, CatalogError);
 import_exception!(toolcell._errors, CheckpointError);
+import_exception!(toolcell._errors, ConfigError);
 import_exception!(toolcell._errors, Diverged);
 import_exception!(toolcell._errors, FileError);
 import_exception!(toolcell._errors, JournalFull);
@@ -33,6 +34,10 @@ pub(crate) fn runtime(error: toolcell::Error) -> PyErr {
 
 pub(crate) fn catalog(error: toolcell::CatalogError) -> PyErr {
     CatalogError::new_err(error.to_string())
+}
+
+pub(crate) fn config(error: toolcell_mcp::ConfigError) -> PyErr {
+    ConfigError::new_err(error.to_string())
 }
 
 pub(crate) fn policy(error: impl ToString) -> PyErr {

@@ -6,6 +6,7 @@
 mod call;
 mod catalog;
 mod errors;
+mod mcp;
 mod operation;
 mod policy;
 mod session;
@@ -24,6 +25,7 @@ mod _native {
     use crate::{
         call::{Call, Reply},
         catalog::Catalog,
+        mcp::{Config, Servers},
         operation::{Doorbell, Operation},
         policy::Policy,
         session::{Runtime, Session, inspect},

@@ -10,6 +10,7 @@ from ._errors import (
     Busy,
     CatalogError,
     CheckpointError,
+    ConfigError,
     Diverged,
     Error,
     FileError,
@@ -19,6 +20,7 @@ from ._errors import (
     SessionError,
 )
 from ._functions import tool
+from ._mcp import McpServers
 from ._native import VERSION as _VERSION
 from ._native import Call, CellResult, Policy, Reply, Step, Usage, inspect
 from ._runtime import Runtime, RuntimeStats
@@ -35,6 +37,7 @@ __all__ = [
     "CatalogError",
     "CellResult",
     "CheckpointError",
+    "ConfigError",
     "Convention",
     "Diverged",
     "Error",
@@ -42,6 +45,7 @@ __all__ = [
     "FileInfo",
     "Hit",
     "JournalFull",
+    "McpServers",
     "Policy",
     "PolicyError",
     "Reply",

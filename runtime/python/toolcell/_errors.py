@@ -33,6 +33,10 @@ class PolicyError(Error, ValueError):
     """A policy cannot be read, or a limit is out of range."""
 
 
+class ConfigError(Error, ValueError):
+    """An `mcpServers` file cannot be read."""
+
+
 class SearchError(Error, ValueError):
     """A query or a pattern is invalid or too long."""
 

@@ -137,6 +137,8 @@ class _Schema(GenerateJsonSchema):
 
 def _input_schema(adapter: pydantic.TypeAdapter[Any], notes: dict[str, str]) -> dict[str, Any]:
     schema = adapter.json_schema(schema_generator=_Schema)
+    # pydantic is silent about an untyped **kwargs, and silence makes an unknown keyword a typo.
+    schema.setdefault("additionalProperties", True)
     for name, field in schema.get("properties", {}).items():
         if field.get("title") == _Schema().get_title_from_name(name):
             del field["title"]
