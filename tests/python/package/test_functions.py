@@ -237,7 +237,7 @@ async def test_every_kind_of_callable(runtime):
 
 
 async def test_a_script_cannot_replace_what_a_partial_fixed(runtime):
-    async def orders(connection, status: str, user: str, **filters: str):
+    async def orders(connection, status: str, user: str, **filters):
         return [status, user]
 
     mine = functools.partial(orders, object(), user="me")
