@@ -93,13 +93,13 @@ fn link_still_wasi(linker: &mut Linker<Ctx>) -> wasmtime::Result<()> {
     wasmtime_wasi::p2::add_to_linker_async(linker)?;
     linker.allow_shadowing(true);
 
-    // An exact version takes precedence over the newer, compatible one that was linked above.
+    // The exact version that the component imports takes precedence over the newer one above.
     linker
-        .instance("wasi:random/random@0.2.0")?
+        .instance("wasi:random/random@0.2.9")?
         .func_wrap("get-random-bytes", |_, (length,): (u64,)| {
             Ok(((0..length).map(|index| index as u8).collect::<Vec<u8>>(),))
         })?;
-    let mut clock = linker.instance("wasi:clocks/wall-clock@0.2.0")?;
+    let mut clock = linker.instance("wasi:clocks/wall-clock@0.2.9")?;
     for (name, nanoseconds) in [("now", 0), ("resolution", 1)] {
         clock.func_wrap(name, move |_, (): ()| {
             Ok((Datetime {

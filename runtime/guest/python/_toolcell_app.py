@@ -4,7 +4,7 @@ import sys
 
 sys.dont_write_bytecode = True
 
-import wit_world  # noqa: E402
+import wit_world  # type: ignore[import-not-found]  # noqa: E402
 
 from _toolcell import cell, snapshot  # noqa: E402
 

@@ -14,9 +14,8 @@ use super::{
     translate::Translator,
 };
 
-const PAGE_BYTES: u64 = 65536;
-
-pub(super) fn emit(program: &Program<'_>) -> Result<Vec<u8>> {
+/// `dirent` is the address of room for the entry that `readdir` returns.
+pub(super) fn emit(program: &Program<'_>, dirent: i32) -> Result<Vec<u8>> {
     let mut translator = Translator::new(program)?;
 
     let mut imports = ImportSection::new();
@@ -77,10 +76,9 @@ pub(super) fn emit(program: &Program<'_>) -> Result<Vec<u8>> {
         code.function(&translator.function(id)?);
     }
 
-    // One more page, which the allocator does not know of, holds the entry that `readdir` returns.
     let mut memories = MemorySection::new();
     memories.memory(MemoryType {
-        minimum: program.memory_pages + 1,
+        minimum: program.memory_pages,
         maximum: None,
         memory64: false,
         shared: false,
@@ -98,7 +96,7 @@ pub(super) fn emit(program: &Program<'_>) -> Result<Vec<u8>> {
     );
     for (name, address) in [
         ("errno", program.globals[program.global("libc.so:errno")?]),
-        ("dirent", i32::try_from(program.memory_pages * PAGE_BYTES)?),
+        ("dirent", dirent),
     ] {
         exports.export(name, ExportKind::Global, globals.len());
         globals.global(i32_global(false), &ConstExpr::i32_const(address));

@@ -130,9 +130,18 @@ impl<'a> Program<'a> {
         Ok(program)
     }
 
-    /// Adds a module that imports only the memory.
-    pub(super) fn add(&mut self, module: &'a [u8]) -> Result<()> {
-        let env = Exports::from([("memory", Item::Other)]);
+    /// Adds a module of ours. It may import the memory, these constants and any function, exported or not.
+    pub(super) fn add(&mut self, module: &'a [u8], constants: &[(&'a str, i32)]) -> Result<()> {
+        let functions = self
+            .functions
+            .iter()
+            .enumerate()
+            .map(|(id, function)| (function.name, Item::Function(id)));
+        let mut env: Exports<'a> = functions.chain([("memory", Item::Other)]).collect();
+        for &(name, value) in constants {
+            env.insert(name, Item::Global(self.globals.len()));
+            self.globals.push(value);
+        }
         self.instantiate(module, &[("env", &env)].into()).map(drop)
     }
 

@@ -23,16 +23,29 @@ const SYSTEM_CALLS: &str = "
     pthread_cond_wait select poll getentropy _exit _Exit
     socket getaddrinfo gethostbyname";
 
+const PAGE_BYTES: u64 = 65536;
+const FREE_LISTS_BYTES: i32 = 512;
+
 pub(crate) fn fuse(component: &[u8]) -> Result<Vec<u8>> {
     let bulk = wat::parse_str(include_str!("bulk.wat"))?;
+    let allocator = wat::parse_str(include_str!("allocator.wat"))?;
     let mut program = Program::link(component)?;
-    program.add(&bulk)?;
     program.skip_trampolines()?;
+
+    // One more page, which dlmalloc does not know of, holds our own data.
+    let spare_page = i32::try_from(program.memory_pages * PAGE_BYTES)?;
+    program.memory_pages += 1;
+    program.add(&bulk, &[])?;
+    program.add(&allocator, &[("free_lists", spare_page)])?;
+    for (name, replacement) in [("malloc", "cached_malloc"), ("free", "cached_free")] {
+        let function = program.function(name)?;
+        program.functions[function].body = Body::Forward(program.function(replacement)?);
+    }
     for name in SYSTEM_CALLS.split_whitespace() {
         let function = program.function(name)?;
         program.functions[function].body = Body::System(name);
     }
-    let module = emit::emit(&program)?;
+    let module = emit::emit(&program, spare_page + FREE_LISTS_BYTES)?;
     wasmparser::validate(&module)?;
     Ok(module)
 }

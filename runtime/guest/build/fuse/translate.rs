@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use wasm_encoder::{
     BlockType, Encode, Function, Instruction, InstructionSink, MemArg, TypeSection, ValType,
     reencode::{Reencode, RoundtripReencoder},
@@ -14,8 +14,16 @@ use super::link::{Body, Program, Scope};
 /// CPython was built without link-time optimisation, and a call here costs a stack check and an
 /// epoch check on top of the usual. Inlining everywhere would double the time to compile.
 const HOT_FUNCTIONS: &str = include_str!("hot_functions.txt");
-const LARGEST_INLINED: usize = 260;
-const DEEPEST_INLINING: u32 = 4;
+const LARGEST_INLINED: usize = 400;
+const DEEPEST_INLINING: u32 = 5;
+
+/// Functions whose one indirect call goes to this target, unless `tracemalloc` has hooked it.
+const LIKELY_TARGETS: [(&str, &str); 4] = [
+    ("PyObject_Malloc", "_PyMem_RawMalloc"),
+    ("PyMem_Malloc", "_PyMem_RawMalloc"),
+    ("PyObject_Free", "_PyMem_RawFree"),
+    ("PyMem_Free", "_PyMem_RawFree"),
+];
 
 const LARGEST_BULK_OPERATION: i32 = 1 << 20;
 
@@ -118,7 +126,7 @@ impl<'a> Translator<'a> {
         match &source.body {
             Body::Code { scope, code } => {
                 draft.add_declared_locals(code)?;
-                self.splice(&mut draft, &program.scopes[*scope], code, 0, 0)?;
+                self.splice(&mut draft, source.name, &program.scopes[*scope], code, 0, 0)?;
             }
             Body::EmptyList => {
                 let list = MemArg {
@@ -145,6 +153,7 @@ impl<'a> Translator<'a> {
     fn splice(
         &mut self,
         draft: &mut Draft,
+        name: &str,
         scope: &Scope<'_>,
         code: &FunctionBody<'_>,
         base: u32,
@@ -187,6 +196,11 @@ impl<'a> Translator<'a> {
                     if !is_small && !draft.is_bulk_helper =>
                 {
                     self.bulk_operation(draft, operator)?;
+                }
+                Operator::CallIndirect { .. }
+                    if let Some((_, target)) = LIKELY_TARGETS.iter().find(|it| it.0 == name) =>
+                {
+                    self.likely_call(draft, scope, operator, target, nesting)?;
                 }
                 other => self.instruction(scope, other)?.encode(&mut draft.code),
             }
@@ -237,7 +251,36 @@ impl<'a> Translator<'a> {
             _ => bail!("{} has several results", callee.name),
         };
         draft.write().block(result);
-        self.splice(draft, scope, code, base, nesting + 1)
+        self.splice(draft, callee.name, scope, code, base, nesting + 1)
+    }
+
+    /// Makes an indirect call a direct one whenever it goes to `target`.
+    fn likely_call(
+        &mut self,
+        draft: &mut Draft,
+        scope: &Scope<'_>,
+        call: Operator<'_>,
+        target: &str,
+        nesting: u32,
+    ) -> Result<()> {
+        let program = self.program;
+        let found = program.tables[self.table]
+            .iter()
+            .find(|(_, id)| program.functions[**id].name == target);
+        let (slot, id) = found.with_context(|| format!("{target} is not in the table"))?;
+        let signature = BlockType::FunctionType(self.type_index(&program.functions[*id].ty)?);
+        let pointer = draft.add_local(ValType::I32);
+        draft
+            .write()
+            .local_tee(pointer)
+            .i32_const(*slot as i32)
+            .i32_eq()
+            .if_(signature);
+        self.call(draft, *id, nesting)?;
+        draft.write().else_().local_get(pointer);
+        self.instruction(scope, call)?.encode(&mut draft.code);
+        draft.write().end();
+        Ok(())
     }
 
     /// Sends a long copy or fill to `bulk.wat`.

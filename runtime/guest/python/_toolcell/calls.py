@@ -4,7 +4,6 @@ import inspect
 import json
 import sys
 import types
-from collections.abc import Coroutine
 from typing import Any
 
 from . import errors, host, values
@@ -23,7 +22,9 @@ def _request(verb: str, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
     return answer
 
 
-def _explain_unsendable(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], error: Exception) -> str:
+def _explain_unsendable(
+    name: str, args: tuple[Any, ...], kwargs: dict[str, Any], error: Exception
+) -> str:
     lone_dict = args[0] if len(args) == 1 and isinstance(args[0], dict) else None
     culprit = "an argument"
     for key, value in ((lone_dict or dict(enumerate(args, 1))) | kwargs).items():
@@ -33,7 +34,9 @@ def _explain_unsendable(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
             culprit = f"argument {key!r} ({value!r:.80})"
             break
     reason = "it holds half of a surrogate pair" if isinstance(error, UnicodeError) else error
-    return f"{name}: {culprit} cannot be sent: {reason}\n{_describe(name).get('usage', '')}".rstrip()
+    return (
+        f"{name}: {culprit} cannot be sent: {reason}\n{_describe(name).get('usage', '')}".rstrip()
+    )
 
 
 async def _call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -51,7 +54,7 @@ async def _call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
     raise errors.from_host(kind, text)
 
 
-def _in_convention(name: str, call: Coroutine[Any, Any, Any]) -> Any:
+def _in_convention(name: str, call: Any) -> Any:
     if convention == "blocking":
         return LOOP.run_until_complete(call)
     call.__qualname__ = name  # For the warning that it was never awaited.
@@ -83,7 +86,10 @@ class Tool:
         kind, empty = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
         parameters = _describe(self.__name__).get("parameters", [])
         return inspect.Signature(
-            [inspect.Parameter(name, kind, default=empty if required else ...) for name, required in parameters]
+            [
+                inspect.Parameter(name, kind, default=empty if required else ...)
+                for name, required in parameters
+            ]
         )
 
 
@@ -95,7 +101,11 @@ def search_tools(query: Any = None, limit: int = 5, regex: bool = False) -> Any:
     async def search() -> Any:
         hits = _request("search", "search_tools", (query, limit, bool(regex)), {})
         define([hit["name"] for hit in hits])
-        return json.dumps(hits) if convention == "hosted" else values.DECODERS[convention](json.dumps(hits))
+        return (
+            json.dumps(hits)
+            if convention == "hosted"
+            else values.DECODERS[convention](json.dumps(hits))
+        )
 
     return _in_convention("search_tools", search())
 

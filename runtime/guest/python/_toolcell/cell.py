@@ -26,7 +26,7 @@ def new_namespace() -> None:
     global _count
     _count = 0
     main = sys.modules["__main__"] = types.ModuleType("__main__")
-    vars(main).update(asyncio=asyncio, json=json, __file__="cell.py", __builtins__=sys.modules["builtins"])
+    vars(main).update(asyncio=asyncio, json=json, __builtins__=sys.modules["builtins"])
 
 
 def run(code_size: int, convention: str, tools: list[str], tools_changed: bool) -> tuple[int, str]:
@@ -50,6 +50,7 @@ def run(code_size: int, convention: str, tools: list[str], tools_changed: bool) 
 def _execute(text: str, filename: str) -> None:
     code = source.compile_cell(text, filename)
     scope = vars(sys.modules["__main__"])
+    scope["__file__"] = filename
     returns = source.RETURNED in code.co_names
     if returns:
         scope[source.RETURNED] = None

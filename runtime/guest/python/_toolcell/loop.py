@@ -4,8 +4,9 @@ import asyncio
 import heapq
 import sys
 import time
+import weakref
 from asyncio import events, tasks
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any
 
 from . import errors, host, tracebacks
@@ -14,6 +15,8 @@ from . import errors, host, tracebacks
 # and after twice as many each time that nothing comes back.
 _FEWEST_BUSY_TURNS = 64
 _MOST_BUSY_TURNS = 8192
+
+_FEWEST_PRUNED = 1024
 
 _swap_current_task = tasks._swap_current_task  # type: ignore[attr-defined]
 
@@ -28,7 +31,9 @@ class Loop(asyncio.BaseEventLoop):
         self._busy_turns = 0
         self._patience = _FEWEST_BUSY_TURNS
         self._depth = 0
-        self.made_tasks = False
+        self._cell_tasks: list[weakref.ref[Any]] = []
+        self._prune_at = _FEWEST_PRUNED
+        self._closing: set[asyncio.Task[None]] = set()
         super().__init__()
 
     def run_until_complete(self, future: Awaitable[Any]) -> Any:
@@ -93,7 +98,7 @@ class Loop(asyncio.BaseEventLoop):
                 handle._run()
 
     def _wait(self, until: str) -> None:
-        """Sends the calls made so far, and returns on a reply or when `time.monotonic()` is `until`."""
+        """Sends the calls made so far. Returns on a reply, or when the clock reads `until`."""
         self._busy_turns = 0
         for number, kind, size in host.request("wait\n" + until):
             self._patience = _FEWEST_BUSY_TURNS
@@ -103,33 +108,59 @@ class Loop(asyncio.BaseEventLoop):
                 future.set_result((kind, text))
 
     def create_task(self, coro: Any, **options: Any) -> Any:
-        self.made_tasks = True
-        return super().create_task(coro, **options)
+        task = super().create_task(coro, **options)
+        self._cell_tasks.append(weakref.ref(task))
+        if len(self._cell_tasks) > self._prune_at:
+            self._cell_tasks = [
+                reference for reference in self._cell_tasks if reference() is not None
+            ]
+            self._prune_at = 2 * len(self._cell_tasks) + _FEWEST_PRUNED
+        return task
+
+    def close_generator(self, generator: AsyncGenerator[Any]) -> None:
+        """For an async generator that is freed before its end."""
+        task = self.create_task(generator.aclose())
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
 
     def cancel_tasks(self, keep: set[asyncio.Task[Any]]) -> None:
         while left := asyncio.all_tasks(self) - keep:
             # By name, which counts up, because the order of a set of tasks follows their addresses.
             ordered = sorted(left, key=lambda task: (len(task.get_name()), task.get_name()))
             for task in ordered:
-                task.cancel()
+                if task not in self._closing:
+                    task.cancel()
             self.run_until_complete(asyncio.wait(ordered))
 
     def end_cell(self) -> None:
+        if not (self._cell_tasks or self._ready or self._scheduled or self.unanswered):
+            return
         try:
-            if self.made_tasks or self._ready or self._scheduled or self.unanswered:
-                self.cancel_tasks(keep=set())
+            self.cancel_tasks(keep=set())
+            # CPython reports these as it exits, at the latest, and a session never does.
+            for reference in self._cell_tasks:
+                if (task := reference()) is not None and task._log_traceback:
+                    self.call_exception_handler(
+                        {
+                            "message": "Task exception was never retrieved",
+                            "exception": task.exception(),
+                        }
+                    )
         finally:
-            self.made_tasks = False
-            self._ready.clear()
-            self._scheduled.clear()
-            self.unanswered.clear()
+            for leftovers in (
+                self._cell_tasks,
+                self._ready,
+                self._scheduled,
+                self.unanswered,
+                self._closing,
+            ):
+                leftovers.clear()
 
-    def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> asyncio.Future[Any]:
+    def run_in_executor(self, executor: Any, func: Any, *args: Any) -> Any:  # type: ignore[override]
         async def inline() -> Any:
             return func(*args)
 
-        task: asyncio.Future[Any] = self.create_task(inline())
-        return task
+        return self.create_task(inline())
 
     def is_running(self) -> bool:
         return self._depth > 0
@@ -156,7 +187,7 @@ class Runner:
     def __init__(self, *, debug: bool | None = None, loop_factory: Any = None) -> None:
         self._outer_tasks = asyncio.all_tasks(LOOP)
 
-    def __enter__(self) -> "Runner":
+    def __enter__(self) -> Runner:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -166,7 +197,9 @@ class Runner:
         return LOOP
 
     def run(self, coro: Any, *, context: Any = None) -> Any:
-        return LOOP.run_until_complete(coro if context is None else LOOP.create_task(coro, context=context))
+        return LOOP.run_until_complete(
+            coro if context is None else LOOP.create_task(coro, context=context)
+        )
 
     def close(self) -> None:
         LOOP.cancel_tasks(keep=self._outer_tasks)
@@ -189,4 +222,4 @@ def install() -> None:
     events._set_event_loop_policy(_Policy())
     for module in (asyncio, asyncio.runners):
         vars(module).update(run=run, Runner=Runner)
-    sys.set_asyncgen_hooks(finalizer=LOOP._asyncgen_finalizer_hook)  # type: ignore[attr-defined]
+    sys.set_asyncgen_hooks(finalizer=LOOP.close_generator)

@@ -21,12 +21,13 @@ _MODULE_ADVICE = {
     for names, advice in {
         "requests httpx aiohttp urllib3 ssl _ssl": _NETWORK,
         "multiprocessing _multiprocessing pty": _PROCESSES,
-        "pandas polars": f"{_PACKAGES} Use lists of dicts with csv, collections, itertools or sqlite3.",
+        "pandas polars": f"{_PACKAGES} Use lists of dicts, csv, collections or sqlite3.",
         "numpy scipy sklearn": f"{_PACKAGES} Use math, statistics and lists.",
         "pytz dateutil": f"{_PACKAGES} Use datetime and zoneinfo.",
         "bs4 lxml": f"{_PACKAGES} Use html.parser or xml.etree.",
+        "nest_asyncio": "It is not needed here: asyncio.run works at any depth.",
         "pydantic attrs": f"{_PACKAGES} Use dataclasses.",
-        "_bz2 _lzma _zstd": "The sandbox lacks this compression format. It has zlib, gzip and zipfile.",
+        "_bz2 _lzma _zstd": "This format is missing. The sandbox has zlib, gzip and zipfile.",
     }.items()
     for name in names.split()
 }
@@ -34,11 +35,15 @@ _MODULE_ADVICE = {
 
 def advice_for(error: BaseException) -> str | None:
     if isinstance(error, ModuleNotFoundError):
-        return _MODULE_ADVICE.get((error.name or "").partition(".")[0], f"{_PACKAGES} Tools are already globals.")
+        return _MODULE_ADVICE.get(
+            (error.name or "").partition(".")[0], f"{_PACKAGES} Tools are already globals."
+        )
     if isinstance(error, AttributeError) and error.name == "HTTPSConnection":
         return _NETWORK
     if isinstance(error, TypeError | AttributeError) and "'coroutine'" in str(error):
         return "Tools and other async functions must be awaited: is an `await` missing?"
+    if isinstance(error, OverflowError) and "ssize_t" in str(error):
+        return "This Python is 32-bit: integers have no limit, but lengths end at 2**31 - 1."
     return None
 
 

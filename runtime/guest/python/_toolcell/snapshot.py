@@ -1,4 +1,4 @@
-"""Brings the interpreter to the state that every session starts from. Runs once, during the bake."""
+"""Brings the interpreter to the state that every session starts from, during the bake."""
 
 import builtins
 import gc
@@ -15,15 +15,18 @@ from . import calls, cell, errors, host, loop, missing, stdlib, streams, strftim
 
 # Importing these in a script costs nothing. The rest of the library is imported on demand.
 _PRELOADED = """
-    __future__ _strptime abc argparse array base64 bisect calendar collections contextlib copy csv dataclasses
-    datetime decimal difflib encodings.ascii encodings.cp1252 encodings.latin_1 encodings.utf_8_sig enum fnmatch
-    fractions functools glob gzip hashlib heapq hmac html html.parser io itertools logging math operator pathlib
-    pickle pprint queue random re secrets shutil sqlite3 statistics string struct textwrap tomllib typing
-    unicodedata urllib.parse uuid warnings xml.etree.ElementTree zipfile zoneinfo
+    __future__ _strptime abc argparse array base64 bisect calendar collections contextlib copy csv
+    dataclasses datetime decimal difflib encodings.ascii encodings.cp1252 encodings.latin_1
+    encodings.utf_8_sig enum fnmatch fractions functools glob gzip hashlib heapq hmac html
+    html.parser io itertools logging math operator pathlib pickle pprint queue random re secrets
+    shutil sqlite3 statistics string struct textwrap tomllib typing unicodedata urllib.parse uuid
+    warnings xml.etree.ElementTree zipfile zoneinfo
 """
 
 # Exercises the paths that every script takes, so that the interpreter has specialised them.
-_WARM_UP = "rows = await asyncio.gather(tool(a=1), tool('b'))\nrows.append(await tool({'c': [2.5]}))\n"
+_WARM_UP = (
+    "rows = await asyncio.gather(tool(a=1), tool('b'))\nrows.append(await tool({'c': [2.5]}))\n"
+)
 
 
 def prepare() -> None:
@@ -34,9 +37,11 @@ def prepare() -> None:
     missing.install()
     streams.install()
     tracebacks.install()
-    time.strftime = strftime.strftime  # type: ignore[assignment]
+    time.strftime = strftime.strftime
     _let_loads_pass_parsed_values()
-    vars(builtins).update(ToolError=errors.ToolError, search_tools=calls.search_tools, tools=calls.MODULE)
+    vars(builtins).update(
+        ToolError=errors.ToolError, search_tools=calls.search_tools, tools=calls.MODULE
+    )
     sys.modules["tools"] = calls.MODULE
     sys.set_int_max_str_digits(0)  # The CPU limit already bounds what this guards against.
 

@@ -1,4 +1,4 @@
-"""Compiles a script as models write it: in Markdown fences, indented, or with a top-level return."""
+"""Compiles a script as models write it: fenced, indented, or with a top-level return."""
 
 import ast
 import keyword
@@ -28,8 +28,13 @@ def compile_cell(text: str, filename: str) -> CodeType:
     lines = _without_fences(text.split("\n"))
     first = next((line for line in lines if line.strip() and not line.lstrip().startswith("#")), "")
     margin = first[: len(first) - len(first.lstrip())]
-    if all(line.startswith(margin) or not line.strip() or line.lstrip().startswith("#") for line in lines):
-        tree = ast.parse(_remember("\n".join(line.removeprefix(margin) for line in lines), filename), filename)
+    if all(
+        line.startswith(margin) or not line.strip() or line.lstrip().startswith("#")
+        for line in lines
+    ):
+        tree = ast.parse(
+            _remember("\n".join(line.removeprefix(margin) for line in lines), filename), filename
+        )
     else:
         tree = _parse_indented(_remember("\n".join(lines), filename), filename)
     return _compile(_with_returns_as_breaks(tree), filename)
@@ -47,7 +52,9 @@ def _global_declarations(text: str) -> str:
 
 
 def _compile(source: str | ast.Module, filename: str) -> CodeType:
-    code: CodeType = compile(source, filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    code: CodeType = compile(
+        source, filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True
+    )
     return code
 
 
@@ -66,13 +73,20 @@ def _parse_indented(text: str, filename: str) -> ast.Module:
 
 def _remember(text: str, filename: str) -> str:
     """Lets tracebacks and `inspect` show the source."""
-    linecache.cache[filename] = (len(text), None, [line + "\n" for line in text.split("\n")], filename)
+    linecache.cache[filename] = (
+        len(text),
+        None,
+        [line + "\n" for line in text.split("\n")],
+        filename,
+    )
     return text
 
 
 def _without_fences(lines: list[str]) -> list[str]:
     """Blanks the fences and what is outside them, which keeps the line numbers."""
-    fences = [(number, match) for number, line in enumerate(lines) if (match := _FENCE.fullmatch(line))]
+    fences = [
+        (number, match) for number, line in enumerate(lines) if (match := _FENCE.fullmatch(line))
+    ]
     if not fences:
         return lines
     start, end = fences[0][0], fences[-1][0]
@@ -108,7 +122,11 @@ def _parses(lines: list[str]) -> bool:
 
 def _with_returns_as_breaks(tree: ast.Module) -> ast.Module:
     """An exception would be seen by `except` and `with` blocks on its way out; `break` is not."""
-    futures = [i for i, node in enumerate(tree.body) if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
+    futures = [
+        i
+        for i, node in enumerate(tree.body)
+        if isinstance(node, ast.ImportFrom) and node.module == "__future__"
+    ]
     start = futures[-1] + 1 if futures else 0
     returns = _Returns()
     body = returns.visit(ast.Module(tree.body[start:], [])).body
@@ -134,6 +152,8 @@ class _Returns(ast.NodeTransformer):
                 self.generic_visit(node)
                 if self.count == before:
                     return node
-                returning = ast.Compare(ast.Name(RETURNED, ast.Load()), [ast.IsNot()], [ast.Constant(None)])
+                returning = ast.Compare(
+                    ast.Name(RETURNED, ast.Load()), [ast.IsNot()], [ast.Constant(None)]
+                )
                 return [node, ast.copy_location(ast.If(returning, [ast.Break()], []), node)]
         return self.generic_visit(node)

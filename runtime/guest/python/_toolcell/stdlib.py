@@ -1,4 +1,4 @@
-"""Keeps the standard library and the time zones in the image: their files exist only during the bake."""
+"""Keeps the standard library and time zones in the image: their files exist only in the bake."""
 
 import importlib.machinery
 import io
@@ -15,10 +15,10 @@ _LIBRARY = Path("/python")
 _ZONES = Path("/0/zones")
 
 # These need a terminal, a screen, processes or a compiler.
-_LEFT_OUT = frozenset(
-    "__phello__ _pyrepl antigravity ctypes curses ensurepip idlelib multiprocessing "
-    "pydoc_data site-packages tkinter turtle turtledemo venv".split()
-)
+_LEFT_OUT = """
+    __phello__ antigravity ctypes curses ensurepip idlelib multiprocessing site-packages tkinter
+    turtle turtledemo venv
+"""
 
 _modules: dict[str, tuple[str, bytes]] = {}
 _zones: dict[str, bytes] = {}
@@ -56,14 +56,17 @@ def _open_zone(key: str) -> io.BytesIO:
 def install() -> None:
     for path in sorted(_LIBRARY.rglob("*.py")):
         parts = path.relative_to(_LIBRARY).with_suffix("").parts
-        if parts[0] not in _LEFT_OUT:
+        if parts[0] not in _LEFT_OUT.split():
             code = compile(path.read_bytes(), str(path), "exec", dont_inherit=True)
-            _modules[".".join(parts).removesuffix(".__init__")] = (str(path), zlib.compress(marshal.dumps(code)))
+            _modules[".".join(parts).removesuffix(".__init__")] = (
+                str(path),
+                zlib.compress(marshal.dumps(code)),
+            )
     sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), _Importer())
 
     for path in sorted(_ZONES.rglob("*")):
         if path.is_file():
             _zones[str(path.relative_to(_ZONES))] = path.read_bytes()
     zoneinfo.reset_tzpath([])
-    zoneinfo._common.load_tzdata = _open_zone
+    zoneinfo._common.load_tzdata = _open_zone  # type: ignore[assignment]
     zoneinfo.available_timezones = lambda: set(_zones)

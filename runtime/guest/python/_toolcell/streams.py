@@ -21,8 +21,8 @@ def install() -> None:
         _opened.add(file)
         return file
 
-    # A class attribute that holds the real one is not bound as a method, so this must not be either.
-    builtins.open = io.open = staticmethod(remembering_open)  # type: ignore[assignment]
+    # As a class attribute the real one is not bound as a method, so neither is this.
+    builtins.open = io.open = staticmethod(remembering_open)
 
 
 def flush_files() -> None:
@@ -34,7 +34,7 @@ def flush_files() -> None:
 
 
 def restore() -> None:
-    """Puts back unbuffered streams, so that output survives a kill, after flushing the script's own."""
+    """Flushes the script's streams and puts back unbuffered ones, whose output survives a kill."""
     for descriptor, name in ((1, "stdout"), (2, "stderr")):
         current, ours = getattr(sys, name, None), _streams.get(name)
         try:
@@ -47,7 +47,9 @@ def restore() -> None:
         del current
         if not _is_usable(ours):
             raw = io.FileIO(descriptor, "w", closefd=False)
-            ours = _streams[name] = io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True)
+            ours = _streams[name] = io.TextIOWrapper(
+                raw, "utf-8", "backslashreplace", write_through=True
+            )
             setattr(sys, name, ours)
             setattr(sys, f"__{name}__", ours)
 

@@ -1,4 +1,4 @@
-"""Tracebacks as the script's author needs them: their frames, not ours, and advice on what is missing."""
+"""Tracebacks with the script's frames and not ours, and advice on what is missing."""
 
 import asyncio
 import linecache
@@ -9,15 +9,24 @@ from typing import Any
 
 from . import missing
 
-_HIDDEN = (__file__.removesuffix("tracebacks.py"), "/0/_toolcell_app.py", "/python/asyncio/", "<frozen importlib")
+_HIDDEN = (
+    __file__.removesuffix("tracebacks.py"),
+    "/0/_toolcell_app.py",
+    "/python/asyncio/",
+    "/python/ast.py",
+    "<frozen importlib",
+)
 
 
 def install() -> None:
-    """Filters where the `traceback` module collects frames, which also covers `print_exc` and logging."""
+    """Filters where `traceback` collects frames, which also covers `print_exc` and logging."""
     extract = traceback.StackSummary._extract_from_extended_frame_gen  # type: ignore[attr-defined]
 
     def extract_visible(frames: Iterable[Any], **options: Any) -> Any:
-        return extract((item for item in frames if not item[0].f_code.co_filename.startswith(_HIDDEN)), **options)
+        return extract(
+            (item for item in frames if not item[0].f_code.co_filename.startswith(_HIDDEN)),
+            **options,
+        )
 
     traceback.StackSummary._extract_from_extended_frame_gen = staticmethod(extract_visible)  # type: ignore[attr-defined]
 
@@ -40,4 +49,7 @@ def describe_deadlock(tasks: Iterable[asyncio.Task[Any]]) -> str:
         f'\n  waiting in "{name}", line {line}: {linecache.getline(name, line).strip()}'
         for name, line in sorted(places)[:10]
     ]
-    return "deadlock: every task is waiting, and no tool call or timer is left to wake one" + "".join(lines)
+    return (
+        "deadlock: every task is waiting, and no tool call or timer is left to wake one"
+        + "".join(lines)
+    )

@@ -42,7 +42,9 @@ def _convert(value: Any) -> Any:
             return _in_stable_order(value)
         case _ if dataclasses.is_dataclass(value) and not isinstance(value, type):
             return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        case Iterable() if not isinstance(value, bytes | bytearray | memoryview) and iter(value) is not value:
+        case Iterable() if (
+            not isinstance(value, bytes | bytearray | memoryview) and iter(value) is not value
+        ):
             return list(value)
     advice = " (is an `await` missing?)" if isinstance(value, types.CoroutineType) else ""
     raise TypeError(f"a value of type {type(value).__name__} cannot be written as JSON{advice}")
@@ -68,11 +70,15 @@ def _quote_unless_digits(text: str) -> str:
 def encode(value: Any, colon: str = ":", comma: str = ",") -> str:
     """Raises TypeError or ValueError for what JSON cannot hold."""
     try:
-        encoder = c_make_encoder({}, _convert, encode_basestring, None, colon, comma, False, False, False)
+        encoder = c_make_encoder(
+            {}, _convert, encode_basestring, None, colon, comma, False, False, False
+        )
         return "".join(encoder(value, 0))
     except _HasDecimalError:
         pass
-    encoder = c_make_encoder({}, _convert_with_decimals, _quote_unless_digits, None, colon, comma, False, False, False)
+    encoder = c_make_encoder(
+        {}, _convert_with_decimals, _quote_unless_digits, None, colon, comma, False, False, False
+    )
     return "".join(encoder(value, 0))
 
 
@@ -103,7 +109,10 @@ class _RecordWithMethodNames(Record):
         field = self[name]
         if type(field) in (list, Record, str, int, float):
             kind = type(field)
-            members = {"__call__": staticmethod(found), "__reduce_ex__": lambda this, _: (kind, (kind(this),))}
+            members = {
+                "__call__": staticmethod(found),
+                "__reduce_ex__": lambda this, _: (kind, (kind(this),)),
+            }
             field = self[name] = type(kind.__name__, (kind,), members)(field)
         return field if callable(field) else found
 
@@ -117,7 +126,7 @@ def _record(fields: dict[str, Any]) -> Record:
 
 def _as_text(text: str) -> str:
     """A JSON string is the text that it holds, as it would be in a `tool_result`."""
-    return _decode(text) if text.startswith('"') else text  # type: ignore[no-any-return]
+    return _decode(text) if text.startswith('"') else text
 
 
 _decode = json.JSONDecoder().decode
