@@ -15,8 +15,15 @@ with open("data/deep/é.txt", "a+") as file:
 shutil.copytree("data", "copy")
 os.rename("copy", "moved")
 shutil.rmtree("data")
-assert [str(path) for path in sorted(Path().rglob("*"))] == ["moved", "moved/deep", "moved/deep/é.txt"]
-assert zipfile.ZipFile(shutil.make_archive("/tmp/all", "zip", "moved")).read("deep/é.txt") == b"one\ntwo\n"
+assert [str(path) for path in sorted(Path().rglob("*"))] == [
+    "moved",
+    "moved/deep",
+    "moved/deep/é.txt",
+]
+assert (
+    zipfile.ZipFile(shutil.make_archive("/tmp/all", "zip", "moved")).read("deep/é.txt")
+    == b"one\ntwo\n"
+)
 
 for attempt, error in [
     (lambda: open("absent"), FileNotFoundError),
@@ -44,4 +51,4 @@ assert sqlite3.connect("shop.db").execute("select id from orders").fetchall() ==
 
 for n in (1, 2):
     Path(f"helper{n}.py").write_text(f"VALUE = {n}")
-    assert importlib.import_module(f"helper{n}").VALUE == n
+    assert n == importlib.import_module(f"helper{n}").VALUE

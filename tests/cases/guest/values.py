@@ -19,8 +19,24 @@ class Colour(enum.Enum):
     RED = "red"
 
 
-sent = [Point(1, datetime.date(2026, 1, 2)), {3, 1, 2}, (4,), Colour.RED, uuid.UUID(int=0), range(2), {"k": 1}.keys()]
-assert await echo(sent) == [{"x": 1, "seen": "2026-01-02"}, [1, 2, 3], [4], "red", str(uuid.UUID(int=0)), [0, 1], ["k"]]
+sent = [
+    Point(1, datetime.date(2026, 1, 2)),
+    {3, 1, 2},
+    (4,),
+    Colour.RED,
+    uuid.UUID(int=0),
+    range(2),
+    {"k": 1}.keys(),
+]
+assert await echo(sent) == [
+    {"x": 1, "seen": "2026-01-02"},
+    [1, 2, 3],
+    [4],
+    "red",
+    str(uuid.UUID(int=0)),
+    [0, 1],
+    ["k"],
+]
 assert await echo([decimal.Decimal("19.99"), "é"]) == [19.99, "é"]
 assert await echo(7**6000) == 7**6000
 

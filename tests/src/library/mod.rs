@@ -5,6 +5,7 @@ mod containment;
 mod driver;
 mod files;
 
+mod frozen;
 mod hibernation;
 mod limits;
 mod properties;

@@ -191,3 +191,12 @@ async fn exits_keep_their_code_and_the_output() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_failure_that_nothing_awaited_is_reported() {
+    let code = "task = asyncio.create_task(refund(0))\nawait asyncio.sleep(0)";
+    assert_has(
+        &run(&session(), code).await.stderr,
+        &["never retrieved", "ToolArgumentError"],
+    );
+}
