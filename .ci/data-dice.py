@@ -45,7 +45,9 @@ def main(binary: str, data: str) -> int:
 
     pairs = {key: (result[key], recorded[key]) for key in ("stdout", "stderr", "return_code")}
     pairs["calls"] = ([call["input"] for call in result["calls"]], inputs)
-    faults = [f"{key}: {got!r}, recorded {want!r}" for key, (got, want) in pairs.items() if got != want]
+    faults = [
+        f"{key}: {got!r}, recorded {want!r}" for key, (got, want) in pairs.items() if got != want
+    ]
     size = len(recorded["stdout"].encode())
     print("\n".join(faults) or f"dice: the same {len(inputs)} calls and {size} bytes of stdout")
     return 1 if faults else 0

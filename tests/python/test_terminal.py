@@ -12,20 +12,37 @@ import pytest
 OURS = "\x1b[1mtoolcell:\x1b[0m"
 
 # Makes the new terminal the controlling one, as a shell would have, so that /dev/tty is it.
-LOGIN = "import os, sys; os.setsid(); os.close(os.open(os.ttyname(0), os.O_RDWR)); os.execv(sys.argv[1], sys.argv[1:])"
+LOGIN = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
 
 
 @pytest.fixture
 def on_terminal(toolcell_binary, tmp_path):
     def run(code, *flags, keys=""):
         (tmp_path / "script.py").write_text(code, encoding="utf-8")
-        (tmp_path / "tools.json").write_text(json.dumps([{"name": "charge", "input_schema": {"type": "object"}}]))
-        (tmp_path / "replies.json").write_text(json.dumps([{"tool": "charge", "result": "x" * 2000}]))
-        command = [toolcell_binary, "run", "script.py", "--tools", "tools.json", "--replies", "replies.json", *flags]
+        (tmp_path / "tools.json").write_text(
+            json.dumps([{"name": "charge", "input_schema": {"type": "object"}}])
+        )
+        (tmp_path / "replies.json").write_text(
+            json.dumps([{"tool": "charge", "result": "x" * 2000}])
+        )
+        command = [
+            toolcell_binary,
+            "run",
+            "script.py",
+            "--tools",
+            "tools.json",
+            "--replies",
+            "replies.json",
+            *flags,
+        ]
         screen, device = pty.openpty()
         os.write(screen, keys.encode())
         with subprocess.Popen(
-            [sys.executable, "-c", LOGIN, *command], cwd=tmp_path, stdin=device, stdout=device, stderr=device
+            [sys.executable, "-c", LOGIN, *command],
+            cwd=tmp_path,
+            stdin=device,
+            stdout=device,
+            stderr=device,
         ):
             os.close(device)
             shown = b""
@@ -41,7 +58,9 @@ def on_terminal(toolcell_binary, tmp_path):
 
 def test_the_summary_has_a_line_of_its_own(on_terminal):
     shown = on_terminal("await charge(); await charge(); print('done', end='')")
-    assert f"done\n{OURS} 2 tool calls and 4.0 KB stayed in the sandbox; 4 bytes came out (" in shown
+    assert (
+        f"done\n{OURS} 2 tool calls and 4.0 KB stayed in the sandbox; 4 bytes came out (" in shown
+    )
 
 
 @pytest.mark.parametrize("flags", [[], ["--json"]])
@@ -67,7 +86,9 @@ print(outcomes)
 """
     shown = on_terminal(code, "--policy", "strict", keys="y\nn\n\na\n")
     assert "[2000, 'refused', 'refused', 2000, 2000, 2000]" in shown
-    assert shown.count(OURS + r' the script wants to call "charge" with {"note":"\u009b\nfine"}') == 4
+    assert (
+        shown.count(OURS + r' the script wants to call "charge" with {"note":"\u009b\nfine"}') == 4
+    )
 
 
 def test_approver_none_asks_nobody(on_terminal):

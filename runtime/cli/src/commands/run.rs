@@ -15,7 +15,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use toolcell::{Catalog, Convention, Limit, Policy, Runtime, Session, Step};
+use toolcell::{Catalog, Convention, Limit, Policy, Runtime, Session, Step, Tools};
+use toolcell_mcp::{McpConfig, McpServers};
 
 use self::approval::Approver;
 use self::checkpoint::{CheckpointFile, Saved};
@@ -45,6 +46,9 @@ pub(crate) struct Args {
     /// Answer calls from this list of {"tool", "input"?, "result" | "error"}
     #[arg(long, value_name = "FILE")]
     replies: Option<PathBuf>,
+    /// Use the tools of these MCP servers: {"mcpServers": {...}}
+    #[arg(long, value_name = "FILE")]
+    mcp: Option<PathBuf>,
     /// A preset (default, strict, hosted) or a policy file
     #[arg(long, value_name = "NAME|FILE")]
     policy: Option<PathBuf>,
@@ -80,6 +84,9 @@ pub(crate) async fn run(args: Args) -> Result<u8> {
     let runtime = input::runtime(policy).await?;
     let interrupt = Interrupt::watch()?;
     let outcome = job.run(&runtime, &interrupt).await;
+    if let Some(servers) = job.setup.servers {
+        servers.close().await;
+    }
     outcome.or_else(|error| Ok(error.downcast::<Interrupted>()?.exit_code))
 }
 
@@ -87,6 +94,7 @@ pub(crate) async fn run(args: Args) -> Result<u8> {
 struct Job {
     code: Option<String>,
     catalog: Catalog,
+    mcp: Option<McpConfig>,
     files: InputFiles,
     out_dir: Option<OutDir>,
     saved: Option<Saved>,
@@ -96,7 +104,7 @@ struct Job {
 
 impl Job {
     async fn load(args: &Args, policy: &Policy) -> Result<Job> {
-        let by_lines = args.tools.is_some() && args.replies.is_none();
+        let by_lines = args.tools.is_some() && args.replies.is_none() && args.mcp.is_none();
         ensure!(
             by_lines || args.approver != Approver::Stdio,
             "--approver stdio needs JSON-lines mode: --tools with neither --replies nor --mcp"
@@ -120,6 +128,7 @@ impl Job {
         Ok(Job {
             code: script(args.script.as_deref(), &mut answers).await?,
             catalog: catalog.unwrap_or_default().with_convention(convention),
+            mcp: args.mcp.as_deref().map(McpConfig::load).transpose()?,
             files: InputFiles::read(&args.file, policy.limits.scratch_mib)?,
             out_dir: args.out_dir.as_deref().map(OutDir::create).transpose()?,
             saved,
@@ -187,6 +196,13 @@ impl Job {
 
     /// The session with its tools and files, and the step at which it was saved, if it was.
     async fn open(&mut self, runtime: &Runtime) -> Result<(Session, Step)> {
+        if let Some(config) = &self.mcp {
+            let servers = self.setup.servers.insert(McpServers::connect(config).await);
+            for warning in servers.warnings() {
+                terminal::say(format_args!("warning: {warning}"));
+            }
+            self.catalog = merge(&self.catalog, &servers.catalog())?;
+        }
         if let Answers::Replies(replies) = &self.setup.answers {
             replies.warn_of_unknown_tools(&self.catalog);
         }
@@ -221,4 +237,18 @@ async fn script(path: Option<&Path>, answers: &mut Answers) -> Result<Option<Str
             input::without_bom(&text).to_owned()
         }
     }))
+}
+
+/// Both lists' tools. Each list has settled for itself which of its tools code may call.
+fn merge(listed: &Catalog, served: &Catalog) -> Result<Catalog> {
+    if listed.tools().is_empty() {
+        return Ok(served.with_convention(listed.convention()));
+    }
+    let tools = listed.tools().iter().chain(served.tools());
+    let tools = tools.map(|tool| {
+        tool.clone()
+            .with_callers(tool.callable_directly(), tool.callable_from_code())
+    });
+    let merged = Catalog::new(tools).context("cannot combine --tools and --mcp")?;
+    Ok(merged.with_convention(listed.convention()))
 }

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use tempfile::NamedTempFile;
 use toolcell::{Catalog, Convention, Runtime, Session, Step};
 
@@ -62,13 +62,15 @@ fn cannot_save(path: &Path) -> String {
 pub(super) struct Saved {
     path: PathBuf,
     bytes: Vec<u8>,
+    /// Those that the paused script has called, if there is one.
+    tools_in_use: Vec<String>,
     pub(super) convention: Convention,
 }
 
 impl Saved {
     /// Reads the checkpoint, and checks that the other flags make sense for it.
     pub(super) fn read(path: &Path, args: &Args) -> Result<Self> {
-        let (bytes, info) = input::checkpoint(path)?;
+        let (bytes, mut info) = input::checkpoint(path)?;
         let name = path.display();
         let convention = info
             .convention
@@ -78,24 +80,15 @@ impl Saved {
             args.convention.is_none_or(|asked| asked == convention),
             "{name} was saved under the {convention} convention, and a session cannot change it"
         );
-        if info
-            .cells
-            .last()
-            .is_some_and(|cell| cell.return_code.is_none())
-        {
-            ensure!(
-                args.script.is_none() && args.file.is_empty(),
-                "{name} holds a paused script; finish it first, by --restore with no SCRIPT or --file"
-            );
-            // Without them its calls would fail, and that failure would be saved over the pause.
-            ensure!(
-                args.tools.is_some(),
-                "{name} holds a paused script but not its tools; give --tools or --mcp again"
-            );
-        }
+        let paused = info.cells.pop_if(|cell| cell.return_code.is_none());
+        ensure!(
+            paused.is_none() || (args.script.is_none() && args.file.is_empty()),
+            "{name} holds a paused script; finish it first, by --restore with no SCRIPT or --file"
+        );
         Ok(Self {
             path: path.to_owned(),
             bytes,
+            tools_in_use: paused.map(|cell| cell.calls).unwrap_or_default(),
             convention,
         })
     }
@@ -105,6 +98,18 @@ impl Saved {
         runtime: &Runtime,
         tools: &Catalog,
     ) -> Result<(Session, Step)> {
+        // A forgotten flag or a server that is down would fail the pending calls, and that failure
+        // would be saved over the pause.
+        if let Some(tool) = self
+            .tools_in_use
+            .iter()
+            .find(|tool| tools.get(tool).is_none())
+        {
+            bail!(
+                "the script paused in {} uses the tool {tool:?}, which is missing; give --tools or --mcp as before",
+                self.path.display()
+            );
+        }
         let restored = runtime.restore(&self.bytes, tools).await;
         restored.with_context(|| format!("cannot restore {}", self.path.display()))
     }

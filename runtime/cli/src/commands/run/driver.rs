@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::task::{AbortHandle, JoinSet};
 use toolcell::{Call, CellResult, Reply, Session, Step, Tools};
+use toolcell_mcp::McpServers;
 
 use super::approval::{Approver, Person};
 use super::checkpoint::CheckpointFile;
@@ -23,7 +24,7 @@ pub(super) enum Answers {
 
 pub(super) struct Setup {
     pub(super) answers: Answers,
-    pub(super) servers: Option<std::sync::Arc<dyn Tools + Send>>,
+    pub(super) servers: Option<McpServers>,
     pub(super) approver: Approver,
     pub(super) call_time: Duration,
     pub(super) checkpoint: Option<CheckpointFile>,
