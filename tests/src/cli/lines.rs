@@ -193,3 +193,17 @@ fn a_call_goes_out_only_once_it_is_approved() {
     backend.answer(&call, "charged");
     assert_eq!(backend.json()["stdout"], "refused\ncharged\n");
 }
+
+#[test]
+fn a_program_may_answer_each_call_before_it_reads_the_next() {
+    // Both directions carry more than a pipe holds.
+    let folder = project(
+        "print(sum(map(len, await asyncio.gather(*(look('q' * 100_000) for _ in range(8))))))",
+    );
+    let mut backend = Backend::start(&folder, RUN);
+    for _ in 0..8 {
+        let call = backend.json();
+        backend.answer(&call, "a".repeat(200_000));
+    }
+    assert_eq!(backend.json()["stdout"], "1600000\n");
+}

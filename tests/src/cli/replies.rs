@@ -90,7 +90,7 @@ fn with_nobody_to_ask_approval_is_refused() {
 #[test]
 fn a_bad_entry_is_named() {
     for (replies, parts) in [
-        ("", &["EOF"][..]),
+        ("", &["not valid JSON", "EOF"][..]),
         (r#"{"tool": "look"}"#, &["line 1", "expected a sequence"]),
         ("[\n{\"result\": 1}]", &["missing field `tool`", "line 2"]),
         (

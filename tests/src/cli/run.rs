@@ -193,3 +193,21 @@ fn a_signal_stops_a_script_that_computes_or_sleeps() {
         assert!(run.stderr.contains("cancelled"), "{run:?}");
     }
 }
+
+#[test]
+fn only_the_first_run_says_that_it_is_compiling() {
+    use std::io::{BufRead, BufReader};
+    let folder = project("");
+    let mut command = folder.command("run script.py");
+    command
+        .env("TOOLCELL_CACHE_DIR", folder.path("empty"))
+        .stderr(std::process::Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let notice = BufReader::new(child.stderr.take().unwrap()).lines().next();
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert!(notice.unwrap().unwrap().starts_with("toolcell: compiling"));
+
+    folder.run("run script.py").success();
+    assert_eq!(folder.run("run script.py").stderr, "");
+}

@@ -108,7 +108,7 @@ impl<'a> Driver<'a> {
             }
         }
         for call in calls.iter().filter(|call| call.needs_approval) {
-            match (self.setup.approver, &self.setup.answers) {
+            match (self.setup.approver, &mut self.setup.answers) {
                 (Approver::Stdio, Answers::Lines(lines)) => lines.send_approval_request(call)?,
                 (Approver::Terminal, _) => {
                     // The script stays paused meanwhile, so it cannot print over the question.

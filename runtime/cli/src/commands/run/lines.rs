@@ -2,23 +2,32 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, Stdin};
+use tokio::sync::mpsc;
 use toolcell::{Call, Caller, Convention, Reply};
 
 use super::replies::even_null;
 use crate::{input, terminal};
 
+/// Far more replies than a script has calls in flight, yet a bound on an endless stdin.
+const LINES_AHEAD: usize = 1 << 16;
+
 pub(super) struct Lines {
-    stdin: tokio::io::Lines<BufReader<Stdin>>,
+    stdin: Reader,
     number: usize,
     convention: Convention,
     script_took_stdin: bool,
     explain: bool,
+}
+
+enum Reader {
+    OnDemand(tokio::io::Lines<BufReader<Stdin>>),
+    Ahead(mpsc::Receiver<io::Result<String>>),
 }
 
 /// A line from the other program.
@@ -71,11 +80,11 @@ impl std::error::Error for Unanswered {}
 impl Lines {
     pub(super) fn new(convention: Convention) -> Self {
         Self {
-            stdin: BufReader::with_capacity(1 << 16, tokio::io::stdin()).lines(),
+            stdin: Reader::OnDemand(BufReader::with_capacity(1 << 16, tokio::io::stdin()).lines()),
             number: 0,
             convention,
             script_took_stdin: false,
-            explain: std::io::stdin().is_terminal(),
+            explain: io::stdin().is_terminal(),
         }
     }
 
@@ -85,7 +94,10 @@ impl Lines {
         struct Script {
             code: String,
         }
-        let stdin = self.stdin.get_mut();
+        let Reader::OnDemand(stdin) = &mut self.stdin else {
+            unreachable!("the script is read before any call is sent");
+        };
+        let stdin = stdin.get_mut();
         let mut text = String::new();
         stdin
             .read_line(&mut text)
@@ -112,11 +124,32 @@ impl Lines {
                 r#"answer each call with a line {"type": "tool_result", "tool_use_id": ..., "content": ...}, or give --replies or --mcp"#,
             );
         }
+        self.read_ahead();
         terminal::print_json(call)
     }
 
+    /// A program that answers each call before it reads the next would otherwise block on our
+    /// full stdin while we block on our full stdout. A terminal is left for approvals to read too.
+    fn read_ahead(&mut self) {
+        if matches!(self.stdin, Reader::Ahead(_)) || io::stdin().is_terminal() {
+            return;
+        }
+        let (sender, receiver) = mpsc::channel(LINES_AHEAD);
+        if let Reader::OnDemand(mut stdin) =
+            std::mem::replace(&mut self.stdin, Reader::Ahead(receiver))
+        {
+            tokio::spawn(async move {
+                while let Some(line) = stdin.next_line().await.transpose() {
+                    if sender.send(line).await.is_err() {
+                        break;
+                    }
+                }
+            });
+        }
+    }
+
     /// Not a `tool_use` block, so that a program that knows nothing of approvals cannot run it.
-    pub(super) fn send_approval_request(&self, call: &Call) -> Result<()> {
+    pub(super) fn send_approval_request(&mut self, call: &Call) -> Result<()> {
         #[derive(Serialize)]
         #[serde(tag = "type", rename = "approval_request")]
         struct Request<'a> {
@@ -125,6 +158,7 @@ impl Lines {
             input: &'a RawValue,
             caller: &'a Caller,
         }
+        self.read_ahead();
         terminal::print_json(&Request {
             id: &call.id,
             name: &call.name,
@@ -134,13 +168,16 @@ impl Lines {
     }
 
     /// Whether [`Self::receive`] would return without waiting.
-    pub(super) fn has_line(&mut self) -> bool {
-        self.stdin.get_ref().buffer().contains(&b'\n')
+    pub(super) fn has_line(&self) -> bool {
+        matches!(&self.stdin, Reader::Ahead(lines) if !lines.is_empty())
     }
 
     /// The next line, or `None` for a blank one. Dropping the future loses nothing.
     pub(super) async fn receive(&mut self) -> Result<Option<Message>> {
-        let line = self.stdin.next_line().await;
+        let line = match &mut self.stdin {
+            Reader::OnDemand(stdin) => stdin.next_line().await,
+            Reader::Ahead(lines) => lines.recv().await.transpose(),
+        };
         self.number += 1;
         let place = || format!("line {} of stdin", self.number);
         let Some(line) = line.with_context(place)? else {

@@ -67,10 +67,11 @@ impl Replies {
 
     fn parse(text: &str, convention: Convention) -> Result<Self> {
         let mut replies = Self::default();
-        for (place, entry) in serde_json::from_str::<Vec<Entry>>(text)?
-            .into_iter()
-            .enumerate()
-        {
+        let entries: Vec<Entry> = match serde_json::from_str(text) {
+            Err(error) if !error.is_data() => bail!("not valid JSON: {error}"),
+            entries => entries?,
+        };
+        for (place, entry) in entries.into_iter().enumerate() {
             let name = || format!("entry {} (for {:?})", place + 1, entry.tool);
             let string = |value: &RawValue| serde_json::from_str::<String>(value.get());
             replies.answers.push(match (entry.result, entry.error) {
