@@ -15,3 +15,9 @@ def toolcell_binary() -> Path:
     if not binary.is_file():
         pytest.fail(f"{binary} is missing: run `cargo build --release` or set TOOLCELL_BINARY")
     return binary
+
+
+@pytest.fixture
+def anyio_backend() -> str:
+    """Tests marked `anyio` run on asyncio alone."""
+    return "asyncio"

@@ -1,12 +1,21 @@
 //! The `mcpServers` file.
 
-use std::{fmt, path::Path, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
 
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 const DEFAULT_STARTUP_SECONDS: f64 = 15.0;
+
+/// Holds a hash of the configuration of each toolcell that this process descends from.
+const ANCESTORS: &str = "TOOLCELL_MCP_ANCESTORS";
 
 /// The servers of an `{"mcpServers": {...}}` file, with `${VAR}` taken from the environment.
 #[derive(Clone, Default)]
@@ -116,6 +125,16 @@ impl McpConfig {
     }
 
     fn parse(text: &str, environment: &dyn Fn(&str) -> Option<String>) -> Result<Self, String> {
+        // A client's own file lists toolcell too, which would then start itself without end.
+        let hash = BuildHasherDefault::<DefaultHasher>::new()
+            .hash_one(text)
+            .to_string();
+        let ancestors = environment(ANCESTORS).unwrap_or_default();
+        if ancestors.split(' ').any(|ancestor| ancestor == hash) {
+            return Err("this file starts toolcell with itself: keep the servers behind toolcell in a file of their own".into());
+        }
+        let ancestors = format!("{ancestors} {hash}");
+
         let mut reader = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
         let file: File =
             serde_path_to_error::deserialize(&mut reader).map_err(|error| error.to_string())?;
@@ -124,8 +143,13 @@ impl McpConfig {
             .servers
             .into_iter()
             .filter(|(_, entry)| !entry.disabled && entry.enabled != Some(false));
-        let servers =
-            servers.map(|(name, entry)| ServerConfig::new(name, entry, environment).map(Arc::new));
+        let servers = servers.map(|(name, mut entry)| {
+            entry
+                .env
+                .get_or_insert_default()
+                .insert(ANCESTORS.into(), ancestors.as_str().into());
+            ServerConfig::new(name, entry, environment).map(Arc::new)
+        });
         Ok(Self {
             servers: servers.collect::<Result<_, _>>()?,
         })

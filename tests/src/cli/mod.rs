@@ -8,6 +8,7 @@ mod lines;
 mod policy;
 mod replies;
 mod run;
+mod search;
 mod stubs;
 
 use crate::support::Folder;

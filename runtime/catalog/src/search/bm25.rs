@@ -34,14 +34,30 @@ pub(super) struct Bm25 {
 
 #[derive(Default)]
 struct Term {
-    /// Tools in catalog order, each with the term's saturated count there.
-    postings: Vec<(u32, f32)>,
+    /// In catalog order.
+    postings: Vec<Posting>,
     is_word: bool,
 }
 
-/// One word of a query, with the terms that match it and what a full match of each scores.
+struct Posting {
+    tool: u32,
+    /// Weighted by field, and saturated to below 1.
+    count: f32,
+    /// Whether the term is in the name or description, and not only in parameters.
+    is_prominent: bool,
+}
+
+/// A term that matches a word of the query.
+struct Match<'a> {
+    term: &'a Term,
+    weight: f32,
+    /// A synonym or variant is too thin a reason for a hit when only a parameter has it.
+    is_relative: bool,
+}
+
+/// One word of a query.
 struct Clause<'a> {
-    terms: Vec<(&'a Term, f32)>,
+    matches: Vec<Match<'a>>,
     /// Whether matching this word is enough to be a hit.
     suffices: bool,
 }
@@ -70,16 +86,21 @@ impl Bm25 {
             for (field, ids) in fields.iter().enumerate() {
                 let length = ids.len() as f32 / average_lengths[field];
                 let count = FIELD_WEIGHTS[field] / (1.0 + LENGTH_DISCOUNT * (length - 1.0));
+                let is_prominent = field <= Field::Description as usize;
                 for &id in ids {
                     let postings = &mut index.terms[id].postings;
                     match postings.last_mut() {
-                        Some((last, sum)) if *last == tool => *sum += count,
-                        _ => postings.push((tool, count)),
+                        Some(last) if last.tool == tool => last.count += count,
+                        _ => postings.push(Posting {
+                            tool,
+                            count,
+                            is_prominent,
+                        }),
                     }
                 }
             }
         }
-        for (_, count) in index.terms.iter_mut().flat_map(|term| &mut term.postings) {
+        for Posting { count, .. } in index.terms.iter_mut().flat_map(|term| &mut term.postings) {
             *count /= *count + SATURATION;
         }
 
@@ -173,18 +194,23 @@ impl Bm25 {
                     FILLER_WEIGHT
                 };
             let term = |stem: &str| self.ids.get(stem).map(|&id| &self.terms[id]);
-            let mut matches = vec![(stem.as_str(), 1.0)];
+            let mut stems = vec![(stem.as_str(), 1.0)];
             if worth == Worth::Content && kind == Kind::Word {
-                matches.extend(relatives(&stem, &self.variants));
+                stems.extend(relatives(&stem, &self.variants));
             }
             // A rare relative must not outscore the word itself.
             let ceiling = term(&stem).map_or(f32::MAX, |term| self.rarity(term));
-            let terms = matches.into_iter().filter_map(|(stem, likeness)| {
+            let matches = stems.into_iter().filter_map(|(stem, likeness)| {
                 let term = term(stem)?;
-                Some((term, weight * likeness * self.rarity(term).min(ceiling)))
+                let weight = weight * likeness * self.rarity(term).min(ceiling);
+                Some(Match {
+                    term,
+                    weight,
+                    is_relative: likeness < 1.0,
+                })
             });
             Clause {
-                terms: terms.collect(),
+                matches: matches.collect(),
                 suffices: worth >= enough,
             }
         };
@@ -207,18 +233,18 @@ impl Bm25 {
         }
         let mut tallies = vec![Tally::default(); self.tools];
         for (clause, number) in clauses.iter().zip(0..) {
-            for (term, weight) in &clause.terms {
-                for &(tool, count) in &term.postings {
-                    let tally = &mut tallies[tool as usize];
+            for found in &clause.matches {
+                for posting in &found.term.postings {
+                    let tally = &mut tallies[posting.tool as usize];
                     let counted = if tally.clause == number {
                         tally.best_of_clause
                     } else {
                         0.0
                     };
                     tally.clause = number;
-                    tally.best_of_clause = counted.max(weight * count);
+                    tally.best_of_clause = counted.max(found.weight * posting.count);
                     tally.total += tally.best_of_clause - counted;
-                    tally.is_hit |= clause.suffices;
+                    tally.is_hit |= clause.suffices && (posting.is_prominent || !found.is_relative);
                 }
             }
         }
@@ -229,13 +255,16 @@ impl Bm25 {
 
 impl Clause<'_> {
     fn score(&self, tool: u32) -> f32 {
-        let scores = self.terms.iter().filter_map(|(term, weight)| {
-            let at = term
-                .postings
-                .binary_search_by_key(&tool, |posting| posting.0)
-                .ok()?;
-            Some(weight * term.postings[at].1)
-        });
+        let scores = self
+            .matches
+            .iter()
+            .filter_map(|Match { term, weight, .. }| {
+                let at = term
+                    .postings
+                    .binary_search_by_key(&tool, |posting| posting.tool)
+                    .ok()?;
+                Some(weight * term.postings[at].count)
+            });
         scores.fold(0.0, f32::max)
     }
 }

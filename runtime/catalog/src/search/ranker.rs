@@ -56,7 +56,8 @@ impl<R: Ranker> Ranker for Fused<R> {
 pub(super) const FUSION_DEPTH: usize = 100;
 
 /// Added to each rank: the larger it is, the more agreement counts against a single first place.
-const RANK_OFFSET: f64 = 60.0;
+/// The customary 60 lets tools that both rankings put tenth push either's first out of five hits.
+const RANK_OFFSET: f64 = 2.0;
 
 pub(super) fn fuse(rankings: [Vec<usize>; 2]) -> Vec<usize> {
     let mut scores = BTreeMap::<usize, f64>::new();

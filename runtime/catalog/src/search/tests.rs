@@ -122,6 +122,7 @@ fn parameters_match_at_any_depth() {
     check(&index, "courier", &["ship"]);
     check(&index, "cheque", &["pay"]);
     check(&index, "null items", &[]);
+    check(&index, "postcodelookup", &[]);
     assert_eq!(names(index.search_regex("^POSTCODE$", 5)), ["ship"]);
 }
 

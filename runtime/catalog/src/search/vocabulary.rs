@@ -14,9 +14,11 @@ pub(super) enum Worth {
 
 const SYNONYM_WEIGHT: f32 = 0.5;
 const VARIANT_WEIGHT: f32 = 0.8;
-/// Stems are variants when one starts with the other and has this many letters, or when they
-/// share one more: `translat` and `translatewiki`, `financ` and `financi`.
+/// Stems are variants when they share this many first letters and one starts with the other, as
+/// `financ` and `financi`, or when they share more and differ only in the shorter's last quarter.
 const VARIANT_PREFIX: usize = 4;
+/// Numbered names can give a stem thousands.
+const MAX_VARIANTS: usize = 8;
 
 static STOP_WORDS: LazyLock<HashMap<&str, Worth>> = LazyLock::new(|| {
     let stop = lines(include_str!("words/stop.txt")).flatten();
@@ -81,28 +83,38 @@ pub(super) fn analyse(word: &str) -> (String, Worth) {
 
 /// The synonyms of a stem and its variants among `sorted_stems`, each with a weight below 1.
 pub(super) fn relatives<'a>(stem: &str, sorted_stems: &'a [String]) -> Vec<(&'a str, f32)> {
+    let mut relatives = variants(stem, sorted_stems);
     let synonyms = SYNONYMS.get(stem).into_iter().flatten();
-    let mut relatives: Vec<_> = synonyms.map(|s| (s.as_str(), SYNONYM_WEIGHT)).collect();
+    relatives.extend(synonyms.map(|synonym| (synonym.as_str(), SYNONYM_WEIGHT)));
+    relatives
+}
+
+fn variants<'a>(stem: &str, sorted_stems: &'a [String]) -> Vec<(&'a str, f32)> {
     let Some(prefix) = stem
         .get(..VARIANT_PREFIX)
         .filter(|prefix| prefix.is_ascii())
     else {
-        return relatives;
+        return Vec::new();
     };
-    let from = sorted_stems.partition_point(|other| other.as_str() < prefix);
-    for other in sorted_stems[from..]
-        .iter()
-        .take_while(|other| other.starts_with(prefix))
-    {
+    let candidates = &sorted_stems[sorted_stems.partition_point(|other| other.as_str() < prefix)..];
+    let candidates = &candidates[..candidates.partition_point(|other| other.starts_with(prefix))];
+    let mut variants = Vec::new();
+    for other in candidates.iter().filter(|other| *other != stem) {
         let shared = stem
             .bytes()
             .zip(other.bytes())
             .take_while(|(a, b)| a == b)
             .count();
-        if other != stem && (shared > VARIANT_PREFIX || shared == stem.len().min(other.len())) {
+        let shorter = stem.len().min(other.len());
+        if shared == shorter || (shared > VARIANT_PREFIX && shared * 4 >= shorter * 3) {
             let likeness = shared as f32 / stem.len().max(other.len()) as f32;
-            relatives.push((other, VARIANT_WEIGHT * likeness));
+            variants.push((other.as_str(), VARIANT_WEIGHT * likeness));
         }
     }
-    relatives
+    if variants.len() > MAX_VARIANTS {
+        variants
+            .select_nth_unstable_by(MAX_VARIANTS, |a, b| b.1.total_cmp(&a.1).then(a.0.cmp(b.0)));
+        variants.truncate(MAX_VARIANTS);
+    }
+    variants
 }

@@ -1,0 +1,98 @@
+"""What the MCP tests share: peers, and `toolcell mcp` under the official client."""
+
+import contextlib
+import json
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from mcp import Client, StdioServerParameters
+
+PEERS = Path(__file__).with_name("mcp_peers")
+NODE = Path(__file__).parents[1] / "node"
+SDK_SERVER = [sys.executable, str(PEERS / "sdk_server.py")]
+
+
+def stdio(command, **settings):
+    return {"command": command[0], "args": command[1:], **settings}
+
+
+def plain(*flags, **settings):
+    return stdio([sys.executable, str(PEERS / "plain_server.py"), *flags], **settings)
+
+
+def official(name):
+    """The script of an official server from npm."""
+    script = NODE / f"node_modules/@modelcontextprotocol/server-{name}/dist/index.js"
+    if not script.exists():
+        pytest.skip("run `npm install` in tests/node")
+    return str(script)
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextlib.contextmanager
+def listening(command, port, env=None):
+    """Runs a server that listens on `port`."""
+
+    def is_up():
+        assert process.poll() is None
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as process:
+        try:
+            wait_until(is_up)
+            yield f"http://127.0.0.1:{port}/mcp"
+        finally:
+            process.kill()
+
+
+class Toolcell:
+    """Starts `toolcell mcp` with files in a test's folder."""
+
+    def __init__(self, binary, folder):
+        self.binary, self.folder = str(binary), folder
+
+    def config(self, servers):
+        # The tests may run on a busy machine.
+        servers = {name: {"startup_seconds": 90, **entry} for name, entry in servers.items()}
+        path = self.folder / "mcp.json"
+        path.write_text(json.dumps({"mcpServers": servers}))
+        return str(path)
+
+    def client(self, servers, policy="", env=None, **options):
+        path = self.folder / "policy.toml"
+        path.write_text(policy)
+        args = ["mcp", "--config", self.config(servers), "--policy", str(path)]
+        return Client(StdioServerParameters(command=self.binary, args=args, env=env), **options)
+
+
+async def call(client, tool, *, fails=False, **arguments):
+    result = await client.call_tool(tool, arguments)
+    (block,) = result.content
+    assert result.is_error == fails, block.text
+    return block.text
+
+
+async def run(client, code, *, fails=False):
+    return await call(client, "run_python", fails=fails, code=code)
+
+
+async def description(client):
+    tools = (await client.list_tools()).tools
+    assert [tool.name for tool in tools] == ["search_tools", "run_python"]
+    return tools[1].description
