@@ -34,7 +34,11 @@ impl Policy {
                 section.insert(name.extract()?, number.ok_or_else(refusal)?);
             }
         }
-        Self::from_toml(&table.to_string())
+        match toolcell::Policy::from_toml(&table.to_string()) {
+            // The line and column are of a text that the caller never saw.
+            Err(toolcell::PolicyError::Invalid { cause, .. }) => Err(errors::policy(cause)),
+            policy => policy.map(Self).map_err(errors::policy),
+        }
     }
 }
 

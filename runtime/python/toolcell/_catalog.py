@@ -78,7 +78,7 @@ class Catalog:
         return Catalog([parsed], **options)  # type: ignore[list-item]
 
     def _add(self, tools: Tools) -> None:
-        if isinstance(tools, Mapping):
+        if isinstance(tools, Mapping) and tools:
             tools = tools["tools"] if "tools" in tools and "name" not in tools else [tools]
         elif isinstance(tools, Catalog | str | bytes) or not isinstance(tools, Iterable):
             tools = [tools]

@@ -123,6 +123,14 @@ def call_back(function: Callable[[Call], Any], call: Call) -> Awaitable[Any]:
 
 
 async def _call_blocking(function: Callable[[], Any]) -> Any:
-    value = await in_thread(function)
+    value = await in_thread(functools.partial(_exhaust, function))
+    if isinstance(value, types.AsyncGeneratorType):
+        return [item async for item in value]
     # A lambda or a decorator can hide an async function.
     return await value if inspect.isawaitable(value) else value
+
+
+def _exhaust(function: Callable[[], Any]) -> Any:
+    """A generator's body must run on the thread too, and not when its result is serialised."""
+    value = function()
+    return list(value) if isinstance(value, types.GeneratorType) else value

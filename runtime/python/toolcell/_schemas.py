@@ -12,11 +12,10 @@ from collections.abc import Callable, Hashable
 from inspect import Parameter
 from typing import Any
 
-import docstring_parser
 import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 
-from . import _native
+from . import _docstrings, _native
 from ._errors import CatalogError
 from ._functions import Options, is_async, name_of
 from ._values import to_json
@@ -48,8 +47,10 @@ class Description:
         adapter = _adapter([_as_keyword(parameter, source) for parameter in parameters])
         self._validate = adapter.validator.validate_json
 
-        summary, notes = _read_docstring(inspect.getdoc(source) or "")
-        schema = options.get("input_schema") or _input_schema(adapter, notes)
+        summary, schema = _docstring(source), options.get("input_schema")
+        if schema is None:
+            summary, notes = _docstrings.split(summary, signature.parameters)
+            schema = _input_schema(adapter, notes)
         return {
             "name": self.name,
             "description": options.get("description", summary),
@@ -142,7 +143,7 @@ def _input_schema(adapter: pydantic.TypeAdapter[Any], notes: dict[str, str]) -> 
     for name, field in schema.get("properties", {}).items():
         if field.get("title") == _Schema().get_title_from_name(name):
             del field["title"]
-        if name in notes:
+        if notes.get(name):
             field.setdefault("description", notes[name])
     return schema
 
@@ -155,14 +156,8 @@ def _output_schema(signature: inspect.Signature, source: Any) -> dict[str, Any] 
     return None
 
 
-def _read_docstring(text: str) -> tuple[str, dict[str, str]]:
-    """The text without its list of parameters, and what that list says of each."""
-    try:
-        parsed = docstring_parser.parse(text)
-    except docstring_parser.ParseError:
-        return text, {}
-    notes = {it.arg_name: it.description for it in parsed.params if it.description}
-    if not notes:
-        return text, {}
-    parsed.meta = [entry for entry in parsed.meta if entry not in parsed.params]
-    return docstring_parser.compose(parsed, docstring_parser.DocstringStyle.GOOGLE).strip(), notes
+def _docstring(source: Any) -> str:
+    if not inspect.isroutine(source) and not isinstance(source, type):
+        method = type(source).__call__
+        source = method if inspect.isfunction(method) and method.__doc__ else source
+    return inspect.getdoc(source) or ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 import os
 from collections.abc import Awaitable, Callable, Iterable
@@ -43,6 +44,7 @@ class Session:
         self._on_output = on_output
         self._call_seconds = call_seconds
         self._driver: Driver | None = None
+        self._unsent: list[Reply] = []
         if on_output is not None:
             native.collect_output()
 
@@ -52,7 +54,12 @@ class Session:
         If the awaiting task is cancelled, the script goes on and `resume` reports on it.
         """
         self._native.set_tools(self._tools._current())
-        return await self._step(self._native.start(code, id))
+        try:
+            operation = self._native.start(code, id)
+        except UnicodeEncodeError:
+            # A model can write half a surrogate pair. In a literal, its escape means the same.
+            operation = self._native.start(code.encode(errors="backslashreplace").decode(), id)
+        return await self._step(operation)
 
     async def resume(self, replies: Iterable[Reply] = ()) -> Step:
         """Delivers any of the replies, and runs the script until it waits again or ends.
@@ -60,7 +67,15 @@ class Session:
         While calls are pending this never sleeps: with no replies it only fires timers that are
         due. Late and repeated replies are ignored. After the cell's end it repeats the result.
         """
-        return await self._step(self._native.resume(list(replies)))
+        # A short step never suspends, so a loop of them would starve every other task. The replies
+        # wait here meanwhile, where a cancellation cannot lose them.
+        self._unsent.extend(replies)
+        await asyncio.sleep(0)
+        unsent, self._unsent = self._unsent, []
+        return await self._resume(unsent)
+
+    def _resume(self, replies: list[Reply]) -> Awaitable[Step]:
+        return self._step(self._native.resume(replies))
 
     def _step(self, operation: _native.Operation[Step]) -> Awaitable[Step]:
         return complete(operation, None if self._on_output is None else self._pass_output)
@@ -109,7 +124,7 @@ class Session:
             self.set_tools(tools)
         driver = self._driver = Driver(self._tools, approve, self._call_seconds)
         try:
-            return await driver.finish(await begin(), self.resume)
+            return await driver.finish(await begin(), self._resume)
         except SessionError:
             # A cell that is in the way is someone else's.
             raise

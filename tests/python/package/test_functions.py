@@ -6,6 +6,7 @@ import decimal
 import enum
 import functools
 import gc
+import threading
 import types
 import uuid
 import weakref
@@ -99,6 +100,39 @@ def test_hints_and_docstring_make_the_definition(function):
     assert tool["description"].startswith("Lists orders.\n\nNewest first.")
     assert "Their ids." in tool["description"]
     assert "How many." not in tool["description"]
+
+
+@pytest.mark.parametrize(
+    ("docstring", "description", "note"),
+    [
+        (
+            "Gets.\n\nArgs:\n    n (int): One\n        line: more.\n\nPaged.\n\nNote:\n    Slow.",
+            "Gets.\n\nPaged.\n\nNote:\n    Slow.",
+            "One line: more.",
+        ),
+        ("Gets.\n\n:param int n: 個数\n:type n: int\n\nPaged.", "Gets.\n\nPaged.", "個数"),
+        ("Gets.\n\nArgs:\n    n - not the usual form", None, None),
+        ("Gets.\n\nArgs:\n    other: Not a parameter.", None, None),
+    ],
+)
+def test_a_docstring_loses_nothing(docstring, description, note):
+    def get(n: int): ...
+
+    get.__doc__ = docstring
+    tool = definition(get)
+    assert tool["description"] == (description or docstring)
+    assert tool["input_schema"]["properties"]["n"].get("description") == note
+
+
+async def test_generators_give_lists_and_do_not_block_the_loop(runtime):
+    def blocking():
+        yield threading.current_thread() is threading.main_thread()
+
+    async def waiting():
+        yield 1
+
+    code = "print(await blocking(), await waiting())"
+    assert printed(await runtime.run(code, [blocking, waiting])) == "[False] [1]\n"
 
 
 def test_the_return_type_reaches_the_prompt():

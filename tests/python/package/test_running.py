@@ -47,6 +47,10 @@ async def test_a_result_has_the_streams_and_the_calls(runtime):
     assert result.usage.input_bytes == len(call.input_json.encode())
 
 
+async def test_code_with_half_a_surrogate_pair_runs(runtime):
+    assert printed(await runtime.run("print(ascii('é\ud83d'))")) == "'\\xe9\\ud83d'\n"
+
+
 async def test_tools_get_the_callers_loop_and_context(runtime):
     user, loop = contextvars.ContextVar("user"), asyncio.get_running_loop()
 

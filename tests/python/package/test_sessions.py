@@ -113,7 +113,20 @@ async def test_giving_up_on_a_step_loses_nothing(runtime):
     task = asyncio.create_task(session.start("await asyncio.sleep(0.2)\nawait echo(1)"))
     await asyncio.sleep(0)
     task.cancel()
-    assert [call.input for call in (await session.resume()).calls] == [{"x": 1}]
+    [call] = (await session.resume()).calls
+
+    task = asyncio.create_task(session.resume([call.reply(1)]))
+    await asyncio.sleep(0)
+    task.cancel()
+    assert printed((await session.resume()).result) == ""
+
+
+async def test_a_loop_of_steps_lets_other_tasks_run(runtime):
+    session, turns = runtime.session([ECHO]), []
+    await session.start("await echo(1)")
+    asyncio.get_running_loop().call_soon(turns.append, 1)
+    await session.resume([])
+    assert turns == [1]
 
 
 async def test_a_tool_can_add_tools_for_the_running_cell(runtime):
