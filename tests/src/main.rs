@@ -4,5 +4,6 @@
 //! With `-p toolcell-tests`, also give `-p toolcell-cli`, or they run whichever was built last.
 
 mod cli;
+mod engine;
 mod library;
 mod support;

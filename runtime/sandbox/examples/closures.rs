@@ -19,7 +19,8 @@ async fn stock(query: Query) -> Result<u32, String> {
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let schema = json!({"type": "object", "properties": {"sku": {"type": "string"}}, "required": ["sku"]});
+    let schema =
+        json!({"type": "object", "properties": {"sku": {"type": "string"}}, "required": ["sku"]});
     let tools = Toolbox::new().tool(Tool::new("stock", "Units on hand.", &schema)?, stock)?;
 
     let script = "print('Sold out:', [sku for sku in ['A1', 'B2'] if await stock(sku) == 0])";

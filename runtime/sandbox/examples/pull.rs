@@ -4,10 +4,13 @@ use toolcell::{Catalog, Runtime};
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let tools = Catalog::from_json(r#"[{"name": "ask_manager", "input_schema": {"type": "object"}}]"#)?;
+    let tools =
+        Catalog::from_json(r#"[{"name": "ask_manager", "input_schema": {"type": "object"}}]"#)?;
 
     let session = Runtime::new()?.session(&tools);
-    session.start("print('The manager said', await ask_manager(refund=120))").await?;
+    session
+        .start("print('The manager said', await ask_manager(refund=120))")
+        .await?;
     let saved = session.checkpoint().await?;
     drop(session);
 
@@ -16,7 +19,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let result = loop {
         match step.result {
             Some(result) => break result,
-            None => step = session.resume(step.pending.iter().map(|call| call.reply("yes"))).await?,
+            None => {
+                step = session
+                    .resume(step.pending.iter().map(|call| call.reply("yes")))
+                    .await?
+            }
         }
     };
     print!("{}", result.stdout);

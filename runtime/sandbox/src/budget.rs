@@ -122,6 +122,12 @@ impl Budget {
         hibernated
     }
 
+    /// Whether three quarters of either budget are in use.
+    pub(crate) fn is_crowded(&self) -> bool {
+        lock(&self.live).len() * 4 > self.most_live * 3
+            || self.bytes.load(Relaxed) * 4 > self.most_bytes * 3
+    }
+
     /// Tells those who wait that a session has become idle.
     pub(crate) fn announce_idle(&self) {
         self.changed.notify_one();

@@ -56,7 +56,7 @@ impl Journal {
     /// Takes entries that a checkpoint's reader has kept within the budget.
     pub(crate) fn restore(&mut self, entries: Vec<Entry>) {
         entries.into_iter().for_each(|entry| self.record(entry));
-        self.saved = self.entries.len();
+        self.mark_saved();
     }
 
     pub(crate) fn record(&mut self, entry: Entry) {
@@ -119,9 +119,12 @@ impl Journal {
         (self.state == State::Whole).then_some(&self.entries)
     }
 
-    /// The position from which an increment must store entries. They count as stored from now on.
-    pub(crate) fn take_unsaved(&mut self) -> usize {
-        std::mem::replace(&mut self.saved, self.entries.len())
+    pub(crate) fn saved(&self) -> usize {
+        self.saved
+    }
+
+    pub(crate) fn mark_saved(&mut self) {
+        self.saved = self.entries.len();
     }
 
     pub(crate) fn weight(&self) -> usize {

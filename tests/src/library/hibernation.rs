@@ -90,3 +90,35 @@ async fn memory_is_shared_out_and_given_back() {
     assert_eq!(greedy.limit, Some(Limit::RuntimeMemory));
     assert!(runtime.stats().memory_bytes < 1 << 20);
 }
+
+#[tokio::test]
+async fn a_long_sleep_makes_room() {
+    let runtime = runtime("[limits]\nlive_sessions = 1\nbusy_wait_seconds = 60");
+    let (sleeper, other) = (runtime.session(&catalog()), runtime.session(&catalog()));
+    let step = sleeper
+        .start("print('tired')\nawait echo(1)\nawait asyncio.sleep(500)")
+        .await
+        .unwrap();
+    let neighbour = async {
+        let stdout = printed(&other, "print('awake')").await;
+        sleeper.cancel();
+        stdout
+    };
+    let (slept, stdout) = tokio::join!(biased; finish(&sleeper, step), neighbour);
+    assert_eq!((&*slept.stdout, &*stdout), ("tired\n", "awake\n"));
+}
+
+#[tokio::test]
+async fn more_sessions_can_be_live_than_the_pool_has_slots() {
+    let runtime = runtime("[limits]\ncpu_seconds = 0.5");
+    let sessions: Vec<_> = (0..300).map(|_| runtime.session(&catalog())).collect();
+    for (n, session) in sessions.iter().enumerate() {
+        printed(session, &format!("n = {n}")).await;
+    }
+    assert_eq!(runtime.stats().live_sessions, 300);
+    assert_eq!(
+        run(&sessions[299], "while True: pass").await.limit,
+        Some(Limit::Cpu)
+    );
+    assert_eq!(printed(&sessions[298], "print(n)").await, "298\n");
+}

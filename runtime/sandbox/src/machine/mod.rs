@@ -31,6 +31,8 @@ use crate::{
     system::Tree, workers::Workers,
 };
 
+const LONG_SLEEP: Duration = Duration::from_secs(1);
+
 pub(crate) struct Machine {
     runtime: Runtime,
     control: Arc<Control>,
@@ -168,6 +170,10 @@ impl Machine {
                 Progress::NeedsGuest => _ = self.wake().await?,
                 Progress::Sleep { until, ticket } => {
                     let began = Instant::now();
+                    // A sleeper keeps its machine locked, so it must make room of its own accord.
+                    if until > began + LONG_SLEEP && self.runtime.budget.is_crowded() {
+                        self.hibernate();
+                    }
                     let _ =
                         tokio::time::timeout_at(until.into(), self.control.cancellation(ticket))
                             .await;
@@ -263,17 +269,14 @@ impl Machine {
             .unwrap_or_default();
         (self.ledger.cpu_microseconds, self.ledger.slept_microseconds) =
             (cpu.as_micros() as u64, slept.as_micros() as u64);
-        let base = if increment {
-            self.journal.take_unsaved()
-        } else {
-            0
-        };
-        Ok(toolcell_checkpoint::write(
-            toolcell_guest::IMAGE_HASH,
-            &self.ledger,
-            self.journal.entries().ok_or(Error::JournalFull)?,
-            base,
-        ))
+        let base = if increment { self.journal.saved() } else { 0 };
+        let entries = self.journal.entries().ok_or(Error::JournalFull)?;
+        let frame =
+            toolcell_checkpoint::write(toolcell_guest::IMAGE_HASH, &self.ledger, entries, base);
+        if increment {
+            self.journal.mark_saved();
+        }
+        Ok(frame)
     }
 
     pub(crate) async fn write_file(
@@ -322,7 +325,8 @@ impl Machine {
     pub(crate) fn close(&mut self) {
         // Resetting an instance's memory takes longer than a small script does.
         if let (Some(guest), Ok(workers)) = (self.guest.take(), Workers::get()) {
-            workers.spawn(async move { drop(guest) });
+            let instance = guest.instance;
+            workers.spawn(async move { drop(instance) });
         }
         (self.cell, self.last_result) = (None, None);
         self.journal.clear();
