@@ -20,12 +20,16 @@ const KEYWORDS: [&str; 36] = [
 /// Globals that every script relies on.
 const RESERVED: [&str; 5] = ["ToolError", "asyncio", "json", "print", "tools"];
 
-// Python 3.14 knows Unicode 16, and refuses letters that were added later.
+// Python 3.14 knows Unicode 16, and refuses letters that were added later. Invisible characters
+// are legal, but nobody could type the name.
 static START: LazyLock<Regex> = LazyLock::new(|| characters("XID_Start"));
 static CONTINUE: LazyLock<Regex> = LazyLock::new(|| characters("XID_Continue"));
 
 fn characters(property: &str) -> Regex {
-    Regex::new(&format!(r"[\p{{{property}}}&&\p{{Age=16.0}}]")).expect("the properties exist")
+    Regex::new(&format!(
+        r"[\p{{{property}}}&&\p{{Age=16.0}}&&\P{{Default_Ignorable_Code_Point}}]"
+    ))
+    .expect("the properties exist")
 }
 
 fn may_stand(character: char, first: bool) -> bool {

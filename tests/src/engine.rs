@@ -37,14 +37,15 @@ fn the_first_run_compiles_and_a_bad_cache_costs_only_time() {
     assert!(run_with_cache(&folder, "a.py/cache").contains("cannot cache"));
 }
 
-#[test]
-fn it_runs_in_a_small_address_space() {
-    let folder = Folder::new();
-    folder.write("a.py", "print(len(bytes(200 * 2**20)) >> 20)\nbytes(2**30)");
-    let mut confined = Command::new("sh");
-    confined.args(["-c", "ulimit -v 2000000 && exec \"$0\" run \"$1\" --json"]);
+/// Runs with 2 GB of address space, and enough processor time to compile the interpreter.
+fn confined(folder: &Folder, arguments: &str) -> Finished {
+    let mut command = Command::new("sh");
+    command.args([
+        "-c",
+        &format!("ulimit -v 2000000 && ulimit -t 200 && exec \"$0\" {arguments}"),
+    ]);
     // On many cores, thread stacks and arenas alone would fill it.
-    confined.envs(
+    command.envs(
         [
             "RAYON_NUM_THREADS",
             "TOKIO_WORKER_THREADS",
@@ -52,9 +53,52 @@ fn it_runs_in_a_small_address_space() {
         ]
         .map(|name| (name, "2")),
     );
-    let result = Finished::of(confined.arg(binary()).arg(folder.path("a.py"))).json();
+    Finished::of(command.arg(binary()).current_dir(folder.path("")))
+}
+
+#[test]
+fn it_runs_in_a_small_address_space() {
+    let folder = Folder::new();
+    folder.write("a.py", "print(len(bytes(200 * 2**20)) >> 20)\nbytes(2**30)");
+    let result = confined(&folder, "run a.py --json").json();
     assert_eq!(
         (&result["stdout"], &result["limit"]),
         (&"200\n".into(), &"memory".into())
     );
+}
+
+#[test]
+fn input_past_a_limit_is_refused_in_little_memory() {
+    let tool =
+        |name: usize, schema: &str| format!(r#"{{"name": "t{name}", "input_schema": {schema}}}"#);
+    let nested = format!("{}{{}}{}", r#"{"not":"#.repeat(50_000), "}".repeat(50_000));
+    let many: Vec<_> = (0..100_000).map(|name| tool(name, "{}")).collect();
+    let folder = Folder::new();
+    folder
+        .write("a.py", "await t0()")
+        .write("one.json", format!("[{}]", many[0]))
+        .write("many.json", format!("[{}]", many.join(",")))
+        .write("nested.json", format!("[{}]", tool(0, &nested)))
+        .write(
+            "huge.json",
+            format!(
+                r#"[{{"tool": "t0", "result": "{}"}}]"#,
+                "x".repeat(65 << 20)
+            ),
+        );
+
+    assert_eq!(
+        confined(&folder, "run /dev/zero --json").json()["limit"],
+        "code"
+    );
+    assert_eq!(
+        confined(
+            &folder,
+            "run a.py --tools one.json --replies huge.json --json"
+        )
+        .json()["limit"],
+        "result"
+    );
+    confined(&folder, "run a.py --tools many.json").assert_refused(&["many.json", "100000 tools"]);
+    confined(&folder, "run a.py --tools nested.json").assert_refused(&["nested.json", "100"]);
 }

@@ -1,8 +1,9 @@
 //! Loads what the commands are given. Every error names the file.
 
+use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use toolcell::{Catalog, CheckpointInfo, Convention, Policy, Runtime};
 
@@ -14,13 +15,37 @@ pub(crate) fn text(path: &Path) -> Result<String> {
     Ok(without_bom(&text).to_owned())
 }
 
+/// A script, read only as far as it takes to see that it is past the policy's `code_kib`.
+pub(crate) fn script(source: impl Read, policy: &Policy) -> Result<String> {
+    let past_limit = policy.limits.code_kib * 1024 + "\u{feff}".len() as u64 + 1;
+    let mut bytes = Vec::new();
+    source.take(past_limit).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 == past_limit {
+        // The session will refuse it unread, so a character cut in half does not matter.
+        return Ok(String::from_utf8_lossy(&bytes).into_owned());
+    }
+    Ok(without_bom(str::from_utf8(&bytes).context("it is not UTF-8")?).to_owned())
+}
+
 pub(crate) fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
 }
 
 /// The tools of a `--tools` file. Its warnings go to stderr.
-pub(crate) fn tools(path: &Path) -> Result<Catalog> {
+pub(crate) fn tools(path: &Path, policy: Option<&Policy>) -> Result<Catalog> {
     let catalog = Catalog::from_json(&text(path)?).with_context(|| path.display().to_string())?;
+    // Before the warnings, which read every schema.
+    if let Some(policy) = policy {
+        let (count, limit) = (
+            catalog.with_policy(policy).tools().len(),
+            policy.limits.tools,
+        );
+        ensure!(
+            count as u64 <= limit,
+            "{}: the catalog has {count} tools, and the policy allows {limit}",
+            path.display()
+        );
+    }
     for warning in catalog.warnings() {
         terminal::say(format_args!("warning: {}: {warning}", path.display()));
     }
@@ -55,6 +80,6 @@ pub(crate) async fn runtime(policy: Policy) -> Result<Runtime> {
     Ok(tokio::task::spawn_blocking(|| Runtime::with_policy(policy)).await??)
 }
 
-fn cannot_read(path: &Path) -> String {
+pub(crate) fn cannot_read(path: &Path) -> String {
     format!("cannot read {}", path.display())
 }

@@ -109,7 +109,11 @@ impl Job {
             by_lines || args.approver != Approver::Stdio,
             "--approver stdio needs JSON-lines mode: --tools with neither --replies nor --mcp"
         );
-        let catalog = args.tools.as_deref().map(input::tools).transpose()?;
+        let catalog = args
+            .tools
+            .as_deref()
+            .map(|path| input::tools(path, Some(policy)))
+            .transpose()?;
         let saved = args
             .restore
             .as_deref()
@@ -126,7 +130,7 @@ impl Job {
             None => Answers::Replies(Replies::default()),
         };
         Ok(Job {
-            code: script(args.script.as_deref(), &mut answers).await?,
+            code: script(args.script.as_deref(), &mut answers, policy).await?,
             catalog: catalog.unwrap_or_default().with_convention(convention),
             mcp: args.mcp.as_deref().map(McpConfig::load).transpose()?,
             files: InputFiles::read(&args.file, policy.limits.scratch_mib)?,
@@ -227,14 +231,20 @@ impl Job {
     }
 }
 
-async fn script(path: Option<&Path>, answers: &mut Answers) -> Result<Option<String>> {
+async fn script(
+    path: Option<&Path>,
+    answers: &mut Answers,
+    policy: &Policy,
+) -> Result<Option<String>> {
     Ok(Some(match (path, answers) {
         (None, _) => return Ok(None),
-        (Some(path), _) if path != Path::new("-") => input::text(path)?,
+        (Some(path), _) if path != Path::new("-") => {
+            let file = std::fs::File::open(path).with_context(|| input::cannot_read(path))?;
+            input::script(file, policy).with_context(|| input::cannot_read(path))?
+        }
         (Some(_), Answers::Lines(lines)) => lines.script().await?,
         (Some(_), Answers::Replies(_)) => {
-            let text = std::io::read_to_string(std::io::stdin()).context("cannot read stdin")?;
-            input::without_bom(&text).to_owned()
+            input::script(std::io::stdin(), policy).context("cannot read stdin")?
         }
     }))
 }

@@ -39,7 +39,7 @@ struct Line {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<u8> {
-    let catalog = input::tools(&args.tools)?;
+    let catalog = input::tools(&args.tools, None)?;
     if let Some(path) = &args.queries {
         answer_lines(&args, &catalog, path)?;
         return Ok(0);

@@ -33,7 +33,7 @@ enum Format {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<u8> {
     let policy = input::policy(args.policy.as_deref())?;
-    let catalog = input::tools(&args.tools)?
+    let catalog = input::tools(&args.tools, Some(&policy))?
         .with_policy(&policy)
         .with_convention(args.convention);
     let text = match args.format {
