@@ -6,6 +6,8 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from mcp_support import (
@@ -148,6 +150,32 @@ await a__fail()
         output = await run(client, script, fails=True)
     assert output.startswith("['API_TOKEN']\n[]\n[]\n")
     assert "ToolError: bad token [hidden]" in output
+
+
+async def test_a_refusal_is_explained_and_headers_are_not_redirected(toolcell):
+    paths = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            paths.append(self.path)
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(307 if self.path == "/moved" else 401)
+            # Another name for this same server is another origin.
+            self.send_header("Location", f"http://localhost:{server.server_port}/elsewhere")
+            self.send_header("WWW-Authenticate", "Bearer")
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        servers = {
+            name: {"url": f"http://127.0.0.1:{server.server_port}/{name}", "headers": {"Key": "k"}}
+            for name in ("locked", "moved")
+        }
+        async with toolcell.client(servers) as client:
+            assert "wants authorization" in await run(client, "locked__go()", fails=True)
+            assert "HTTP 307" in await run(client, "moved__go()", fails=True)
+        server.shutdown()
+    assert set(paths) == {"/locked", "/moved"}
 
 
 async def test_a_dead_server_fails_alone_and_is_restarted(toolcell):
