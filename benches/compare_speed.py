@@ -198,7 +198,9 @@ async def cost(
 ) -> dict[str, float]:
     """A script's median time, and how far its first run raises the process's peak memory."""
     run = toolcell_runner(tools)
-    await milliseconds(run, "print(1)", "1")
+    # The runtime's spare instances and threads are a fixed cost.
+    for _ in range(50):
+        await milliseconds(run, "print(1)", "1")
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = kilobytes("status", "VmRSS")
     times = [await milliseconds(run, code, output)]

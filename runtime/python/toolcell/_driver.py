@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import logging
+import sys
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import TypeAlias
 
 from ._catalog import Catalog
@@ -17,6 +18,8 @@ Approver: TypeAlias = Callable[[Call], bool | Awaitable[bool]]
 # How long cancelled tools may take to clean up before the result is given without them.
 _GRACE_SECONDS = 1
 _BUSY_RETRY_SECONDS = 0.01
+# How long a run of instant calls may keep the loop to itself.
+_TURN_SECONDS = 0.001
 
 _log = logging.getLogger("toolcell")
 
@@ -38,15 +41,18 @@ class Driver:
     async def finish(
         self, step: Step, resume: Callable[[list[Reply]], Awaitable[Step]]
     ) -> CellResult:
-        calls = step.pending
+        calls, turn_ends = step.pending, time.monotonic() + _TURN_SECONDS
         while (result := step.result) is None:
             for call in step.cancelled:
                 if (task := self._tasks.get(call.id)) is not None:
                     task.cancel()
             for call in calls:
-                self._tasks[call.id] = self._loop.create_task(self._serve(call))
-            # Tools that do not wait are done after one turn of the loop, with no timer set.
-            await asyncio.sleep(0)
+                if not (task := self._spawn(self._serve(call))).done():
+                    self._tasks[call.id] = task
+            if self._tasks or time.monotonic() > turn_ends:
+                # Tools that do not wait are done after this, with no timer set.
+                await asyncio.sleep(0)
+                turn_ends = time.monotonic() + _TURN_SECONDS
             if not self._has_news:
                 await self._wait(step.timeout)
             if self._failure is not None:
@@ -58,6 +64,12 @@ class Driver:
                 step = await self._resume_when_there_is_room(resume)
             calls = step.calls
         return result
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        """Where it can, starts the task now rather than on the loop's next turn."""
+        if sys.version_info >= (3, 12) and self._loop.get_task_factory() is None:
+            return asyncio.Task(work, loop=self._loop, eager_start=True)
+        return self._loop.create_task(work)
 
     async def stop_tools(self) -> None:
         if tasks := [task for task in self._tasks.values() if task.cancel()]:

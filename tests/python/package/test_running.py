@@ -87,6 +87,29 @@ async def test_a_whole_batch_runs_at_once(runtime):
     assert printed(await runtime.run(code, [blocking, waiting])) == "4950\n"
 
 
+async def test_endless_instant_calls_leave_the_loop_free():
+    runtime = toolcell.Runtime(toolcell.Policy(calls=10**9, cpu_seconds=1000))
+    seen = []
+
+    async def has_loop_turned():
+        asyncio.get_running_loop().call_soon(seen.append, 1)
+        return bool(seen)
+
+    printed(await runtime.run("while not await has_loop_turned(): pass", [has_loop_turned]))
+
+
+async def test_each_call_has_its_own_task_and_context(runtime):
+    user, driver = contextvars.ContextVar("user", default="nobody"), asyncio.current_task()
+
+    async def meddle():
+        before = user.get()
+        user.set("tool")
+        return [before, asyncio.current_task() is driver]
+
+    result = await runtime.run("print(await meddle(), await meddle())", [meddle])
+    assert printed(result) == "['nobody', False] ['nobody', False]\n"
+
+
 async def test_a_quick_result_is_not_held_back_by_a_slow_one(runtime):
     tool = Stuck()
     code = "slow = asyncio.ensure_future(stuck())\nprint(await echo(await echo(1)))"
