@@ -1,7 +1,5 @@
 //! The Rust API on the work of `compare_speed.py`, with a fresh sandbox for each run.
 
-#![expect(missing_docs, reason = "criterion's macros define public functions")]
-
 mod support;
 
 use criterion::{Criterion, criterion_group, criterion_main};

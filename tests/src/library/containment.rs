@@ -176,3 +176,30 @@ async fn endless_loops_starve_neither_sessions_nor_the_embedder() {
             .all(|result| result.limit == Some(Limit::Cancelled))
     );
 }
+
+/// The ranker returns only after a neighbour has run, so holding a worker or the caller would hang.
+#[tokio::test]
+async fn a_slow_search_holds_up_nobody_else() {
+    let runtime = runtime("");
+    let count = std::thread::available_parallelism().unwrap().get() + 1;
+    let (entered, mut entries) = tokio::sync::mpsc::unbounded_channel();
+    let gate = std::sync::Arc::new(std::sync::Barrier::new(count + 1));
+    let waiting = gate.clone();
+    let tools = catalog().with_ranker(move |_: &str, _: &[toolcell::Tool]| {
+        entered.send(()).unwrap();
+        waiting.wait();
+        Ok(vec!["refund".to_owned()])
+    });
+
+    let sessions: Vec<_> = (0..count).map(|_| runtime.session(&tools)).collect();
+    let code = "await echo(1)\nprint((await search_tools('money back'))[0]['name'])";
+    let searches = futures::future::join_all(sessions.iter().map(|it| printed(it, code)));
+    let neighbour = async {
+        for _ in 0..count {
+            entries.recv().await;
+        }
+        printed(&runtime.session(&catalog()), "pass").await;
+        gate.wait();
+    };
+    assert_eq!(tokio::join!(searches, neighbour).0, vec!["refund\n"; count]);
+}

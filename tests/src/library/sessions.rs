@@ -133,7 +133,11 @@ async fn cancel_stops_a_cell_that_computes_sleeps_or_waits() {
     ] {
         let started = Arc::new(tokio::sync::Notify::new());
         let notify = started.clone();
-        session.on_output(move |_, _| notify.notify_one());
+        session.on_output(move |_, text| {
+            if text.ends_with('\n') {
+                notify.notify_one();
+            }
+        });
         let code = format!("n = 2\nprint('started')\n{stall}");
         let _ = tokio::join!(
             session.start(&code),

@@ -67,6 +67,9 @@ impl Instance {
 
     /// Runs the guest on this thread. A [`Ticker`] must be running, or its turn never ends.
     pub(crate) fn advance(&mut self) -> Event {
+        if let Some(put_back) = self.system().door.take_park() {
+            return Event::Parked(put_back);
+        }
         match self
             .run
             .as_mut()

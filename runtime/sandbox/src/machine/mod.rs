@@ -24,7 +24,7 @@ pub(crate) use control::Control;
 use cell::Cell;
 use guest::Guest;
 use replay::Replay;
-use running::Progress;
+use running::{Progress, Thread};
 
 use crate::{
     Call, CellResult, Error, Limit, Runtime, Step, budget::Charge, journal::Journal, limit::MIB,
@@ -164,7 +164,7 @@ impl Machine {
     /// Runs the cell until the host has something to do. On a worker.
     pub(crate) async fn settle(&mut self) -> Result<(), Error> {
         loop {
-            match self.advance()? {
+            match self.advance(Thread::Worker)? {
                 Progress::Settled => return Ok(()),
                 Progress::Busy => tokio::task::yield_now().await,
                 Progress::NeedsGuest => _ = self.wake().await?,
@@ -187,7 +187,7 @@ impl Machine {
 
     /// Runs the cell for at most one turn, on any thread. False when that was not enough.
     pub(crate) fn settle_briefly(&mut self) -> Result<bool, Error> {
-        Ok(matches!(self.advance()?, Progress::Settled))
+        Ok(matches!(self.advance(Thread::Callers)?, Progress::Settled))
     }
 
     pub(crate) fn take_step(&mut self) -> Result<Step, Error> {

@@ -41,6 +41,17 @@ pub(super) enum Question<'a> {
     Search { arguments: &'a str },
 }
 
+impl Question<'_> {
+    /// Whether the answer may take much longer than a turn. The host's own work cannot be interrupted.
+    pub(super) fn is_slow(&self) -> bool {
+        match self {
+            Self::Call { arguments, .. } => arguments.len() > 1 << 16,
+            Self::Search { .. } => true,
+            Self::Oversized { .. } | Self::Describe { .. } | Self::Names => false,
+        }
+    }
+}
+
 impl<'a> Request<'a> {
     /// `None` for anything that our own guest code never sends.
     pub(super) fn parse(park: &'a Park) -> Option<Self> {

@@ -47,6 +47,18 @@ impl Examiner<'_> {
         fingerprint: u32,
         question: Question<'_>,
     ) -> Result<(Entry, Arc<str>), Limit> {
+        if question.is_slow() {
+            // Another thread takes over this worker's other scripts meanwhile.
+            return tokio::task::block_in_place(|| self.examine(fingerprint, question));
+        }
+        self.examine(fingerprint, question)
+    }
+
+    fn examine(
+        &mut self,
+        fingerprint: u32,
+        question: Question<'_>,
+    ) -> Result<(Entry, Arc<str>), Limit> {
         let json = match question {
             Question::Call { .. } if self.cell.accepted >= self.policy.limits.calls => {
                 return Err(Limit::Calls);

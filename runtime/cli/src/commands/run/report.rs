@@ -80,7 +80,7 @@ fn summary(result: &CellResult, elapsed: Duration) -> String {
 fn size(bytes: u64) -> String {
     match bytes {
         1 => "1 byte".to_owned(),
-        0 | 2..1000 => format!("{bytes} bytes"),
+        _ if bytes < 1000 => format!("{bytes} bytes"),
         1000..999_950 => format!("{:.1} KB", bytes as f64 / 1e3),
         _ => format!("{:.1} MB", bytes as f64 / 1e6),
     }
