@@ -37,9 +37,7 @@ impl Catalog {
     }
 
     fn with_convention(&self, convention: &str) -> PyResult<Self> {
-        let convention = convention
-            .parse()
-            .map_err(|error| PyValueError::new_err(format!("{error}")))?;
+        let convention = convention.parse().map_err(PyValueError::new_err)?;
         Ok(Self(self.0.with_convention(convention)))
     }
 
