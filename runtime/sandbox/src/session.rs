@@ -1,6 +1,6 @@
 //! The pull API: a handle that lends its [`Machine`] to a worker for each operation.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, task::Poll};
 
 use futures::{FutureExt, future::BoxFuture};
 use tokio::sync::{Mutex, OwnedMutexGuard};
@@ -82,8 +82,10 @@ impl Session {
 
         let session = Self::new(runtime, &tools.with_convention(convention));
         let borrowed = session.borrow().await?;
-        let (mut borrowed, ()) =
-            on_worker(borrowed, |machine| machine.restore(saved).boxed()).await?;
+        let (mut borrowed, ()) = lend(borrowed, Place::Worker, |machine| {
+            machine.restore(saved).boxed()
+        })
+        .await?;
         let step = borrowed.machine.take_step().unwrap_or_else(|_| Step {
             result: Some(<_>::default()),
             ..<_>::default()
@@ -103,7 +105,8 @@ impl Session {
         let mut borrowed = self.borrow().await?;
         if borrowed.machine.accept_cell(code)? {
             let (code, id) = (code.into(), id.to_owned());
-            (borrowed, ()) = on_worker(borrowed, move |machine| {
+            let place = self.place_beside(0);
+            (borrowed, ()) = lend(borrowed, place, move |machine| {
                 machine.run_cell(ticket, id, code).boxed()
             })
             .await?;
@@ -117,13 +120,22 @@ impl Session {
     /// Late and repeated replies are ignored. After the cell's end it repeats the result.
     pub async fn resume(&self, replies: impl IntoIterator<Item = Reply>) -> Result<Step, Error> {
         self.control.post(replies);
-        let mut borrowed = self.borrow().await?;
-        // Most steps take less than the two thread wake-ups of a trip to a worker. With other cells
-        // about, the trip is what lets them run in parallel.
-        if self.runtime.budget.running_cells() > 1 || !borrowed.machine.settle_briefly()? {
-            (borrowed, ()) = on_worker(borrowed, |machine| machine.settle().boxed()).await?;
-        }
+        let borrowed = self.borrow().await?;
+        let (mut borrowed, ()) = lend(borrowed, self.place_beside(1), |machine| {
+            machine.settle().boxed()
+        })
+        .await?;
         borrowed.machine.take_step()
+    }
+
+    /// Most steps take less time than the two thread wake-ups of a trip to a worker. With other
+    /// cells about, the trip is what lets them run in parallel.
+    fn place_beside(&self, own_cells: usize) -> Place {
+        if self.runtime.budget.running_cells() > own_cells {
+            Place::Worker
+        } else {
+            Place::FirstTurnHere
+        }
     }
 
     /// Replaces the tools, for calls made from now on. The session keeps its convention.
@@ -161,7 +173,7 @@ impl Session {
     /// Puts a file in the script's working folder, between cells.
     pub async fn write_file(&self, path: &str, contents: &[u8]) -> Result<(), Error> {
         let (path, contents) = (path.to_owned(), contents.into());
-        on_worker(self.borrow().await?, |machine| {
+        lend(self.borrow().await?, Place::Worker, |machine| {
             machine.write_file(path, contents).boxed()
         })
         .await
@@ -193,7 +205,7 @@ impl Session {
         &self,
         look: impl FnOnce(&Tree) -> T + Send + 'static,
     ) -> Result<T, Error> {
-        Ok(on_worker(self.borrow().await?, |machine| {
+        Ok(lend(self.borrow().await?, Place::Worker, |machine| {
             machine.with_files(look).boxed()
         })
         .await?
@@ -204,7 +216,7 @@ impl Session {
     ///
     /// The bytes hold the code and every tool result, unencrypted. They grant no access to tools.
     pub async fn checkpoint(&self) -> Result<Vec<u8>, Error> {
-        Ok(on_worker(self.borrow().await?, |machine| {
+        Ok(lend(self.borrow().await?, Place::Worker, |machine| {
             async { machine.checkpoint(false) }.boxed()
         })
         .await?
@@ -228,17 +240,30 @@ impl Session {
     }
 }
 
+#[derive(PartialEq)]
+enum Place {
+    Worker,
+    FirstTurnHere,
+}
+
 /// The work goes on when the caller stops waiting for it.
-async fn on_worker<T: Send + 'static>(
+async fn lend<T: Send + 'static>(
     mut borrowed: Borrowed,
+    place: Place,
     work: impl for<'a> FnOnce(&'a mut Machine) -> BoxFuture<'a, Result<T, Error>> + Send + 'static,
 ) -> Result<(Borrowed, T), Error> {
-    let task = async move {
+    let workers = Workers::get()?;
+    let mut task = Box::pin(async move {
         work(&mut borrowed.machine)
             .await
             .map(|output| (borrowed, output))
-    };
-    Workers::get()?.spawn(task).await.map_err(panicked)?
+    });
+    if place == Place::FirstTurnHere
+        && let Poll::Ready(done) = workers.poll_once(task.as_mut())
+    {
+        return done;
+    }
+    workers.spawn(task).await.map_err(panicked)?
 }
 
 fn panicked(error: tokio::task::JoinError) -> Error {

@@ -1,7 +1,10 @@
 //! The threads that scripts run on. They start at the first cell, and again in a forked child.
 
 use std::{
+    cell::Cell,
+    pin::Pin,
     sync::{Mutex, MutexGuard, OnceLock, PoisonError},
+    task::{Context, Poll, Waker},
     time::Instant,
 };
 
@@ -11,6 +14,10 @@ use crate::{
     Error,
     engine::{Interpreter, Ticker},
 };
+
+thread_local! {
+    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
+}
 
 pub(crate) struct Workers {
     process: u32,
@@ -42,6 +49,7 @@ impl Workers {
     fn start(process: u32) -> Result<Box<Self>, Box<dyn std::error::Error>> {
         let executor = runtime::Builder::new_multi_thread()
             .thread_name("toolcell-worker")
+            .on_thread_start(|| IS_WORKER.set(true))
             .enable_time()
             // A task here may hold its thread for a whole tick, so look for new work after each.
             .global_queue_interval(1)
@@ -59,6 +67,16 @@ impl Workers {
         task: impl Future<Output = T> + Send + 'static,
     ) -> JoinHandle<T> {
         self.executor.spawn(task)
+    }
+
+    /// Polls a task on this thread, before it is spawned.
+    pub(crate) fn poll_once<F: Future>(&self, task: Pin<&mut F>) -> Poll<F::Output> {
+        let _entered = self.executor.enter();
+        task.poll(&mut Context::from_waker(Waker::noop()))
+    }
+
+    pub(crate) fn is_current() -> bool {
+        IS_WORKER.get()
     }
 
     /// A timer that can be awaited on any executor.

@@ -40,7 +40,16 @@ assert await echo(sent) == [
 assert await echo([decimal.Decimal("19.99"), "é"]) == [19.99, "é"]
 assert await echo(7**6000) == 7**6000
 
-for unsendable in (float("nan"), decimal.Decimal("Infinity"), object(), "\ud83d", {1: 1, "1": 2}):
+circular = []
+circular.append(circular)
+for unsendable in (
+    circular,
+    float("nan"),
+    decimal.Decimal("Infinity"),
+    object(),
+    "\ud83d",
+    {1: 1, "1": 2},
+):
     try:
         await echo(x=unsendable)
     except ToolError as error:

@@ -29,6 +29,7 @@ fn json_text() -> impl Strategy<Value = String> {
     };
     let leaf = prop_oneof![
         "null|true|false|0|-0\\.0",
+        "-?[1-9][0-9]{0,19}",
         "-?[1-9][0-9]{0,400}",
         "-?[1-9][0-9]{0,6}\\.[0-9]{0,6}[1-9]",
         string()
@@ -67,6 +68,9 @@ fn round_trip(session: &Session, json: &str) -> String {
 fn any_json_value_crosses_both_ways_unchanged() {
     let session = session();
     check(300, json_text(), |json| {
+        // A longer result reaches the guest by another route.
+        let long = format!("[{json},{json},\"{}\"]", "-".repeat(256));
+        assert_eq!(round_trip(&session, &long), long);
         assert_eq!(round_trip(&session, &json), json)
     });
     check(

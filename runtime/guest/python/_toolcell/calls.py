@@ -41,17 +41,21 @@ def _explain_unsendable(
 
 async def _call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     number = _request("call", name, args, kwargs)
-    reply = LOOP.unanswered[number] = LOOP.create_future()
-    try:
-        kind, text = await reply
-    finally:
-        if LOOP.unanswered.pop(number, None) is not None:
-            host.request(f"cancel\n{number}")
+    if LOOP.has_only_the_caller():
+        [(_, kind, size)] = host.request("wait\n")
+        kind, body = host.announced_reply(kind, size)
+    else:
+        reply = LOOP.unanswered[number] = LOOP.create_future()
+        try:
+            kind, body = await reply
+        finally:
+            if LOOP.unanswered.pop(number, None) is not None:
+                host.request(f"cancel\n{number}")
     if kind == "json":
-        return values.DECODERS[convention](text)
-    if kind == "text":
-        return text
-    raise errors.from_host(kind, text)
+        return values.DECODERS[convention](body)
+    if kind in ("value", "text"):
+        return body
+    raise errors.from_host(kind, body)
 
 
 def _in_convention(name: str, call: Any) -> Any:

@@ -59,7 +59,7 @@ def _execute(text: str, filename: str) -> None:
     else:
         exec(code, scope)
     if returns and (returned := scope.pop(source.RETURNED)):
-        print(values.encode(returned[0], ": ", ", "))
+        print(values.encode(returned[0], spaced=True))
 
 
 def _outcome_of(function: Any, *args: Any) -> tuple[int, str]:

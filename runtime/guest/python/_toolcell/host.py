@@ -6,18 +6,26 @@ are read after it.
 """
 
 import json
+import marshal
 from os import read, write
 from typing import Any
 
 DOOR = 1 << 30
 
-_scan = json.JSONDecoder().scan_once  # type: ignore[attr-defined]
+scan = json.JSONDecoder().scan_once  # type: ignore[attr-defined]
 
 
 def request(text: str) -> Any:
     size = write(DOOR, text.encode())
-    return _scan(read(DOOR, size).decode(), 0)[0] if size else None
+    return scan(read(DOOR, size).decode(), 0)[0] if size else None
 
 
 def announced_text(size: int) -> str:
     return read(DOOR, size).decode() if size else ""
+
+
+def announced_reply(kind: str, size: int) -> tuple[str, Any]:
+    """The host sends some JSON in a form that is quicker to load."""
+    if kind == "marshal":
+        return "value", marshal.loads(read(DOOR, size))
+    return kind, read(DOOR, size).decode() if size else ""

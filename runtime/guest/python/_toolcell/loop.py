@@ -27,10 +27,11 @@ class Loop(asyncio.BaseEventLoop):
     _stopping: bool
 
     def __init__(self) -> None:
-        self.unanswered: dict[int, asyncio.Future[tuple[str, str]]] = {}
+        self.unanswered: dict[int, asyncio.Future[tuple[str, Any]]] = {}
         self._busy_turns = 0
         self._patience = _FEWEST_BUSY_TURNS
         self._depth = 0
+        self._awaited: object = None
         self._cell_tasks: list[weakref.ref[Any]] = []
         self._prune_at = _FEWEST_PRUNED
         self._closing: set[asyncio.Task[None]] = set()
@@ -41,7 +42,7 @@ class Loop(asyncio.BaseEventLoop):
             raise TypeError(f"a coroutine or another awaitable is required, got {future!r}")
         task = asyncio.ensure_future(future, loop=self)
         try:
-            self._run_until(task.done)
+            self._run_until(task.done, task)
         except BaseException:
             if task.done() and not task.cancelled():
                 task.exception()  # It is being raised, so do not report it as never retrieved.
@@ -54,7 +55,8 @@ class Loop(asyncio.BaseEventLoop):
         finally:
             self._stopping = False
 
-    def _run_until(self, finished: Callable[[], bool]) -> None:
+    def _run_until(self, finished: Callable[[], bool], task: object = None) -> None:
+        outer_awaited, self._awaited = self._awaited, task
         outer_loop = events._get_running_loop()
         events._set_running_loop(self)
         outer_task = _swap_current_task(self, None)
@@ -64,6 +66,7 @@ class Loop(asyncio.BaseEventLoop):
                 self._turn()
         finally:
             self._depth -= 1
+            self._awaited = outer_awaited
             _swap_current_task(self, outer_task)
             events._set_running_loop(outer_loop)
 
@@ -97,15 +100,21 @@ class Loop(asyncio.BaseEventLoop):
             if not handle._cancelled:
                 handle._run()
 
+    def has_only_the_caller(self) -> bool:
+        """Whether nothing else can happen until the running task goes on, so it need not yield."""
+        if self._ready or self._scheduled or self.unanswered or self._awaited is None:
+            return False
+        return asyncio.current_task(self) is self._awaited
+
     def _wait(self, until: str) -> None:
         """Sends the calls made so far. Returns on a reply, or when the clock reads `until`."""
         self._busy_turns = 0
         for number, kind, size in host.request("wait\n" + until):
             self._patience = _FEWEST_BUSY_TURNS
-            text = host.announced_text(size)
+            reply = host.announced_reply(kind, size)
             future = self.unanswered.pop(number, None)
             if future is not None and not future.done():
-                future.set_result((kind, text))
+                future.set_result(reply)
 
     def create_task(self, coro: Any, **options: Any) -> Any:
         task = super().create_task(coro, **options)

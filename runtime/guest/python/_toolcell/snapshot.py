@@ -3,8 +3,10 @@
 import builtins
 import gc
 import importlib
+import itertools
 import json
 import linecache
+import marshal
 import os
 import sys
 import tempfile
@@ -66,24 +68,31 @@ def _let_loads_pass_parsed_values() -> None:
 
 
 def _warm_up() -> None:
-    numbers = iter(range(sys.maxsize))
-    texts: list[str] = []
+    """Runs cells against a stand-in for the host."""
+    answers: list[bytes] = []
+    unanswered: list[int] = []
+    numbers = itertools.count()
+    bodies = {"json": b'{"id": [1, "a"]}', "marshal": marshal.dumps({"id": 1})}
 
-    def request(text: str) -> Any:
-        if text.startswith("call"):
-            return True, next(numbers)
-        texts.extend('{"id": [1, "a"]}' for _ in loop.LOOP.unanswered)
-        return [(number, "json", 1) for number in loop.LOOP.unanswered]
+    def write(door: int, request: bytes) -> int:
+        if request.startswith(b"call"):
+            unanswered.append(next(numbers))
+            answers.append(b"[true,%d]" % unanswered[-1])
+        else:
+            kinds = list(zip(unanswered, itertools.cycle(bodies), strict=False))
+            answers.append(json.dumps([(n, kind, len(bodies[kind])) for n, kind in kinds]).encode())
+            answers.extend(bodies[kind] for _, kind in kinds)
+            unanswered.clear()
+        return len(answers[0])
 
-    real = host.request, host.announced_text
-    host.request, host.announced_text = request, lambda size: texts.pop()
+    vars(host).update(write=write, read=lambda door, size: answers.pop(0))
     for code in [_WARM_UP, "total = 1 + 1"] * 40:
         cell.new_namespace()
-        texts.append(code)
-        outcome = cell.run(1, "values", ["tool"], False)
+        answers.append(code.encode())
+        outcome = cell.run(len(code), "values", ["tool"], False)
         assert outcome == (0, ""), outcome
+    vars(host).update(write=os.write, read=os.read)
     calls.keep_only([])
-    host.request, host.announced_text = real
     cell.new_namespace()
 
 

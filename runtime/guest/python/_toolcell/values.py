@@ -13,6 +13,8 @@ from fractions import Fraction
 from json.encoder import c_make_encoder, encode_basestring  # type: ignore[attr-defined]
 from typing import Any
 
+from . import host
+
 
 class _Digits(str):
     """A number that goes into JSON exactly as it is written."""
@@ -67,19 +69,27 @@ def _quote_unless_digits(text: str) -> str:
     return str(text) if type(text) is _Digits else encode_basestring(text)
 
 
-def encode(value: Any, colon: str = ":", comma: str = ",") -> str:
+def _encoder(convert: Any, quote: Any, colon: str, comma: str) -> Any:
+    return c_make_encoder(None, convert, quote, None, colon, comma, False, False, False)
+
+
+_compact = _encoder(_convert, encode_basestring, ":", ",")
+
+
+def encode(value: Any, spaced: bool = False) -> str:
     """Raises TypeError or ValueError for what JSON cannot hold."""
     try:
-        encoder = c_make_encoder(
-            {}, _convert, encode_basestring, None, colon, comma, False, False, False
+        if not spaced:
+            try:
+                return "".join(_compact(value, 0))
+            except _HasDecimalError:
+                pass
+        separators = (": ", ", ") if spaced else (":", ",")
+        return "".join(
+            _encoder(_convert_with_decimals, _quote_unless_digits, *separators)(value, 0)
         )
-        return "".join(encoder(value, 0))
-    except _HasDecimalError:
-        pass
-    encoder = c_make_encoder(
-        {}, _convert_with_decimals, _quote_unless_digits, None, colon, comma, False, False, False
-    )
-    return "".join(encoder(value, 0))
+    except RecursionError:
+        raise ValueError("it contains itself, or is nested too deeply") from None
 
 
 class Record(dict[str, Any]):
@@ -129,7 +139,10 @@ def _as_text(text: str) -> str:
     return _decode(text) if text.startswith('"') else text
 
 
-_decode = json.JSONDecoder().decode
+def _decode(text: str) -> Any:
+    """The host has checked the text and trimmed it."""
+    return host.scan(text, 0)[0]
+
 
 DECODERS: dict[str, Callable[[str], Any]] = {
     "values": _decode,

@@ -10,7 +10,7 @@ use toolcell_checkpoint::{CellStart, ReplyKind};
 
 use super::protocol;
 use crate::{
-    CellResult, Error, Limits,
+    CellResult, Convention, Error, Limits,
     budget::{Charge, INSTANCE_BYTES, Lease},
     engine::{Instance, Interpreter, TICK},
     limit::MIB,
@@ -24,6 +24,7 @@ pub(super) struct Guest {
     pub instance: Instance,
     pub lease: Lease,
     charge: Charge,
+    takes_values: bool,
 }
 
 impl Guest {
@@ -34,11 +35,13 @@ impl Guest {
             instance,
             lease,
             charge,
+            takes_values: false,
         })
     }
 
     /// A cell replays under the limits that it was recorded with, unless the policy's are now lower.
     pub(super) fn start_cell(&mut self, start: &CellStart, convention: &str, limits: &Limits) {
+        self.takes_values = matches!(convention.parse(), Ok(Convention::Values));
         let mut system = self.instance.system();
         system.seed(&start.seed);
         system.clock.start_cell(start.microseconds);
@@ -53,13 +56,15 @@ impl Guest {
     }
 
     pub(super) fn answer(&mut self, json: Option<Arc<str>>) {
-        self.instance.system().door.answer(json);
+        self.instance.system().door.answer(json.map(Arc::from));
     }
 
     pub(super) fn wake(&mut self, microseconds: u64, replies: Vec<(u64, ReplyKind, Arc<str>)>) {
         let mut system = self.instance.system();
         system.clock.wake(microseconds);
-        system.door.answer(protocol::replies(replies));
+        system
+            .door
+            .answer(protocol::replies(replies, self.takes_values));
     }
 
     /// Takes the cell's output.

@@ -6,6 +6,7 @@
 mod cell;
 mod control;
 mod guest;
+mod marshal;
 mod protocol;
 mod questions;
 mod replay;
@@ -24,7 +25,7 @@ pub(crate) use control::Control;
 use cell::Cell;
 use guest::Guest;
 use replay::Replay;
-use running::{Progress, Thread};
+use running::Progress;
 
 use crate::{
     Call, CellResult, Error, Limit, Runtime, Step, budget::Charge, journal::Journal, limit::MIB,
@@ -161,10 +162,10 @@ impl Machine {
         self.settle().await
     }
 
-    /// Runs the cell until the host has something to do. On a worker.
+    /// Runs the cell until the host has something to do.
     pub(crate) async fn settle(&mut self) -> Result<(), Error> {
         loop {
-            match self.advance(Thread::Worker)? {
+            match self.advance()? {
                 Progress::Settled => return Ok(()),
                 Progress::Busy => tokio::task::yield_now().await,
                 Progress::NeedsGuest => _ = self.wake().await?,
@@ -183,11 +184,6 @@ impl Machine {
                 }
             }
         }
-    }
-
-    /// Runs the cell for at most one turn, on any thread. False when that was not enough.
-    pub(crate) fn settle_briefly(&mut self) -> Result<bool, Error> {
-        Ok(matches!(self.advance(Thread::Callers)?, Progress::Settled))
     }
 
     pub(crate) fn take_step(&mut self) -> Result<Step, Error> {

@@ -6,6 +6,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 use toolcell_checkpoint::{CellStart, ReplyKind};
 
+use super::marshal;
 use crate::{Limit, system::Park};
 
 pub(super) enum Request<'a> {
@@ -114,25 +115,33 @@ pub(super) fn refused(kind: &str, message: &str) -> Arc<str> {
     json(&(kind, message))
 }
 
-pub(super) fn cell(start: &CellStart, convention: &str) -> [Arc<str>; 2] {
+pub(super) fn cell(start: &CellStart, convention: &str) -> [Arc<[u8]>; 2] {
     let globals: Vec<&str> = start.globals.lines().collect();
     [
-        json(&(start.code.len(), convention, globals, start.tools_changed)),
-        start.code.clone(),
+        json(&(start.code.len(), convention, globals, start.tools_changed)).into(),
+        start.code.clone().into(),
     ]
 }
 
-pub(super) fn replies(replies: Vec<(u64, ReplyKind, Arc<str>)>) -> impl Iterator<Item = Arc<str>> {
-    let name = |kind| match kind {
-        ReplyKind::Json => "json",
-        ReplyKind::Text => "text",
-        ReplyKind::Failed => "failed",
-        ReplyKind::TimedOut => Limit::CallTime.name(),
-        ReplyKind::TooLarge => Limit::Result.name(),
+/// `as_values` says that the script will see JSON as plain Python values.
+pub(super) fn replies(
+    replies: Vec<(u64, ReplyKind, Arc<str>)>,
+    as_values: bool,
+) -> impl Iterator<Item = Arc<[u8]>> {
+    let mut allowance = if as_values { marshal::ALLOWANCE } else { 0 };
+    let encode = |(number, kind, text): (u64, ReplyKind, Arc<str>)| {
+        let (name, body): (_, Arc<[u8]>) = match kind {
+            ReplyKind::Json => match marshal::from_json(&text, &mut allowance) {
+                Some(bytes) => ("marshal", bytes.into()),
+                None => ("json", text.into()),
+            },
+            ReplyKind::Text => ("text", text.into()),
+            ReplyKind::Failed => ("failed", text.into()),
+            ReplyKind::TimedOut => (Limit::CallTime.name(), text.into()),
+            ReplyKind::TooLarge => (Limit::Result.name(), text.into()),
+        };
+        ((number, name, body.len()), body)
     };
-    let heads: Vec<_> = replies
-        .iter()
-        .map(|(number, kind, text)| (number, name(*kind), text.len()))
-        .collect();
-    std::iter::once(json(&heads)).chain(replies.into_iter().map(|(_, _, text)| text))
+    let (heads, bodies): (Vec<_>, Vec<_>) = replies.into_iter().map(encode).unzip();
+    std::iter::once(json(&heads).into()).chain(bodies)
 }

@@ -32,13 +32,6 @@ pub(super) enum Progress {
     },
 }
 
-/// Where a turn runs.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Thread {
-    Worker,
-    Callers,
-}
-
 /// How a turn ended.
 enum Outcome {
     Busy,
@@ -54,13 +47,13 @@ enum Outcome {
 
 impl Machine {
     /// Does at most one turn's work.
-    pub(super) fn advance(&mut self, thread: Thread) -> Result<Progress, Error> {
+    pub(super) fn advance(&mut self) -> Result<Progress, Error> {
         self.obey_control()?;
         if let Some(progress) = self.end_wait() {
             return Ok(progress);
         }
         let _ticking = Workers::get()?.ticker.ticking();
-        match self.take_turn(thread) {
+        match self.take_turn() {
             Outcome::Busy => return Ok(Progress::Busy),
             Outcome::Waiting => return Ok(self.end_wait().unwrap_or(Progress::Busy)),
             Outcome::Done { return_code, limit } => self.finish(return_code, limit),
@@ -130,7 +123,7 @@ impl Machine {
         None
     }
 
-    fn take_turn(&mut self, thread: Thread) -> Outcome {
+    fn take_turn(&mut self) -> Outcome {
         let (Some(guest), Some(cell)) = (&mut self.guest, &mut self.cell) else {
             return Outcome::Crashed;
         };
@@ -159,7 +152,7 @@ impl Machine {
                 None => break Outcome::Crashed,
                 Some(Request::Ready) => {}
                 Some(Request::Question { question, .. })
-                    if question.is_slow() && thread == Thread::Callers =>
+                    if question.is_slow() && !Workers::is_current() =>
                 {
                     guest.instance.system().door.park(park);
                     break Outcome::Busy;

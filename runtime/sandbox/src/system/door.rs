@@ -20,7 +20,7 @@ pub(crate) enum Park {
 pub(crate) struct Door {
     pub longest_request: usize,
     park: Option<Park>,
-    answer: VecDeque<Arc<str>>,
+    answer: VecDeque<Arc<[u8]>>,
 }
 
 impl Door {
@@ -40,7 +40,7 @@ impl Door {
     }
 
     /// The guest reads the parts one by one. Whatever it left of the last answer is dropped.
-    pub(crate) fn answer(&mut self, parts: impl IntoIterator<Item = Arc<str>>) {
+    pub(crate) fn answer(&mut self, parts: impl IntoIterator<Item = Arc<[u8]>>) {
         self.answer.clear();
         self.answer
             .extend(parts.into_iter().filter(|part| !part.is_empty()));
@@ -55,7 +55,7 @@ impl Door {
             return 0;
         };
         let length = part.len().min(buffer.len());
-        buffer[..length].copy_from_slice(&part.as_bytes()[..length]);
+        buffer[..length].copy_from_slice(&part[..length]);
         length
     }
 }
