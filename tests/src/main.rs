@@ -7,3 +7,4 @@ mod cli;
 mod engine;
 mod library;
 mod support;
+mod tokens;

@@ -1,6 +1,7 @@
 //! The `toolcell` command, as a library so that the Python package can ship it too.
 
 mod commands {
+    pub(crate) mod bench;
     pub(crate) mod inspect;
     pub(crate) mod mcp;
     pub(crate) mod policy;
@@ -44,6 +45,8 @@ enum Command {
     Serve(Box<commands::serve::Args>),
     /// Show what a checkpoint holds, without running it
     Inspect(commands::inspect::Args),
+    /// Measure what search and code save, on sample tasks or on your own tools
+    Bench(commands::bench::Args),
     /// Show the limits and tool rules of a policy
     Policy(commands::policy::Args),
 }
@@ -57,6 +60,7 @@ impl Command {
             Self::Mcp(args) => commands::mcp::run(args).await,
             Self::Serve(args) => commands::serve::run(*args).await,
             Self::Inspect(args) => commands::inspect::run(args).await,
+            Self::Bench(args) => commands::bench::run(args).await,
             Self::Policy(args) => commands::policy::run(args).await,
         }
     }
