@@ -87,14 +87,17 @@ def assemble(lines: Iterable[str]) -> list[Json]:
 
 
 def with_requests(name: str, requests: list[Json], responses: list[Json]) -> Recording:
-    answers = [block["content"] for sent in requests[1:] for block in sent["messages"][-1]["content"]]
+    answers = [
+        block["content"] for sent in requests[1:] for block in sent["messages"][-1]["content"]
+    ]
     return Recording(name, requests[0]["tools"], responses, answers)
 
 
 def cassette(path: Path) -> tuple[list[Json], list[Json]]:
     exchanges = yaml.safe_load(path.read_text(encoding="utf-8"))["interactions"]
     responses = [
-        recorded.get("parsed_body") or assemble(re.findall("data: (.*)", recorded["body"]["string"]))[0]
+        recorded.get("parsed_body")
+        or assemble(re.findall("data: (.*)", recorded["body"]["string"]))[0]
         for recorded in (exchange["response"] for exchange in exchanges)
     ]
     return [exchange["request"]["parsed_body"] for exchange in exchanges], responses
@@ -109,14 +112,19 @@ def hosted_fetch_as_client_tool(path: Path) -> Recording:
     [response] = cassette(path)[1]
     blocks = response["content"]
     at = next(index for index, block in enumerate(blocks) if block.get("name") == "web_fetch")
-    paused = {"content": [*blocks[:at], blocks[at] | {"type": "tool_use"}], "stop_reason": "tool_use"}
+    paused = {
+        "content": [*blocks[:at], blocks[at] | {"type": "tool_use"}],
+        "stop_reason": "tool_use",
+    }
     rest = response | {"content": blocks[at + 2 :]}
     for block in rest["content"]:
         # One cell prints the page's keys in their order, which the cassette has sorted.
         if block["type"] == "code_execution_tool_result":
             block["content"]["stdout"] = re.sub(r"\{'type'.*", "{...}", block["content"]["stdout"])
     tools = [tool("web_fetch", "Fetch a page.", allowed_callers=[blocks[at]["caller"]["type"]])]
-    return Recording(path.name, tools, [paused, rest], [json.dumps(blocks[at + 1]["content"], default=str)])
+    return Recording(
+        path.name, tools, [paused, rest], [json.dumps(blocks[at + 1]["content"], default=str)]
+    )
 
 
 def recordings(folder: Path) -> Iterator[Recording]:
@@ -124,26 +132,42 @@ def recordings(folder: Path) -> Iterator[Recording]:
         return (folder / name).read_text(encoding="utf-8")
 
     pairs = json.loads(read(name := "ptc-sdk-weather.json"))
-    yield with_requests(name, *([pair[side]["body"] for pair in pairs] for side in ("request", "response")))
+    yield with_requests(
+        name, *([pair[side]["body"] for pair in pairs] for side in ("request", "response"))
+    )
 
     responses = assemble(read(name := "ptc-dice-stream.chunks.txt").splitlines())
     rolls = re.findall(r"rolls: (\d)", responses[-1]["content"][0]["content"]["stdout"])
     code = {"type": "code_execution_20250825", "name": "code_execution"}
-    yield Recording(name, [code, tool("rollDie", "Roll.", allowed_callers=[code["type"]])], responses, rolls)
+    yield Recording(
+        name, [code, tool("rollDie", "Roll.", allowed_callers=[code["type"]])], responses, rolls
+    )
 
     yield hosted_fetch_as_client_tool(folder / "ptc-repl-state-webfetch.yaml")
 
-    for name in ("search-bm25-roundtrip.yaml", "search-bm25-stream.yaml", "search-custom-tool-reference.yaml"):
+    for name in (
+        "search-bm25-roundtrip.yaml",
+        "search-bm25-stream.yaml",
+        "search-custom-tool-reference.yaml",
+    ):
         yield with_requests(name, *cassette(folder / name))
 
     other = tool("send_email", "Send an email.", defer_loading=True)
     wanted = tool("get_temp_data", "Get the temperature.", defer_loading=True)
-    yield Recording(name := "search-regex.json", [REGEX, other, wanted], [json.loads(read(name))], [])
+    yield Recording(
+        name := "search-regex.json", [REGEX, other, wanted], [json.loads(read(name))], []
+    )
 
     responses = assemble(read(name := "search-regex-mixed-turn.chunks.txt").splitlines())
     notes = [
-        tool("readNoteTree", "Read a note before you add, insert or edit a bullet.", defer_loading=True),
-        tool("executeEditorOperation", "Add, insert or edit a bullet in a note.", defer_loading=True),
+        tool(
+            "readNoteTree",
+            "Read a note before you add, insert or edit a bullet.",
+            defer_loading=True,
+        ),
+        tool(
+            "executeEditorOperation", "Add, insert or edit a bullet in a note.", defer_loading=True
+        ),
     ]
     yield Recording(name, [REGEX, other, *notes], responses, ["a tree", "done"])
 
@@ -155,13 +179,20 @@ def outline(response: Json) -> list[Any]:
         content = block.get("content") or {}
         if block["type"] == "code_execution_tool_result":
             exception = content["stderr"].strip().rpartition("\n")[2].partition(":")[0]
-            return re.sub(r"\{'content'.*", "{...}", content["stdout"]), exception, content["return_code"]
+            return (
+                re.sub(r"\{'content'.*", "{...}", content["stdout"]),
+                exception,
+                content["return_code"],
+            )
         if block["type"] == "tool_search_tool_result":
             return sorted(found["tool_name"] for found in content["tool_references"])
         caller = (block.get("caller") or {}).get("type", "direct")
         return block.get("text"), block.get("name"), block.get("input"), caller
 
-    return [*((block["type"], of_block(block)) for block in response["content"]), response["stop_reason"]]
+    return [
+        *((block["type"], of_block(block)) for block in response["content"]),
+        response["stop_reason"],
+    ]
 
 
 def replay(client: anthropic.Anthropic, recording: Recording, streamed: bool) -> str | None:
@@ -193,18 +224,31 @@ def main(binary: str, data: str) -> int:
     upstream = HTTPServer(("127.0.0.1", 0), Upstream)
     threading.Thread(target=upstream.serve_forever, daemon=True).start()
     with tempfile.TemporaryDirectory() as folder:
-        command = [binary, "serve", "--listen", "127.0.0.1:0", "--store", f"sqlite:{folder}/store.db"]
+        command = [
+            binary,
+            "serve",
+            "--listen",
+            "127.0.0.1:0",
+            "--store",
+            f"sqlite:{folder}/store.db",
+        ]
         command += ["--upstream", f"http://127.0.0.1:{upstream.server_port}"]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as gateway:
             try:
-                url = next(line.split()[-1] for line in gateway.stderr or () if "listening on" in line)
+                url = next(
+                    line.split()[-1] for line in gateway.stderr or () if "listening on" in line
+                )
                 client = anthropic.Anthropic(base_url=url, api_key="replay", max_retries=0)
                 failed = False
                 for recording in recordings(Path(data) / "recordings"):
                     fault = replay(client, recording, False) or replay(client, recording, True)
                     failed |= fault is not None
                     count = len(recording.responses)
-                    print(f"FAIL {recording.name}: {fault}" if fault else f"ok {recording.name}: {count} responses")
+                    print(
+                        f"FAIL {recording.name}: {fault}"
+                        if fault
+                        else f"ok {recording.name}: {count} responses"
+                    )
                 return int(failed)
             finally:
                 gateway.terminate()

@@ -5,6 +5,7 @@
 
 mod cli;
 mod engine;
+mod gateway;
 mod library;
 mod support;
 mod tokens;

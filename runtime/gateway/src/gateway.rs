@@ -52,4 +52,6 @@ pub(crate) struct Client {
     pub(crate) api_version: Option<String>,
     pub(crate) betas: Vec<String>,
     pub(crate) request_id: String,
+    /// Whether its SDK says that it has sent this request before.
+    pub(crate) is_retry: bool,
 }

@@ -67,7 +67,7 @@ impl Metrics {
             repeats: add(
                 all,
                 "repeats",
-                "Repeated requests answered from the store",
+                "Retried messages answered from the store",
                 Counter::default(),
             ),
             request_seconds: add(

@@ -26,12 +26,10 @@ class Response:
 
 
 def clean_environment():
-    return {name: value for name, value in os.environ.items() if name not in GATEWAY_VARIABLES}
-
-
-GATEWAY_VARIABLES = {
-    f"TOOLCELL_{name}" for name in "CONFIG API_KEYS UPSTREAM UPSTREAM_KEY STORE POLICY MCP".split()
-}
+    """Without the developer's own gateway settings."""
+    settings = ("CONFIG", "API_KEYS", "UPSTREAM", "STORE", "POLICY", "MCP", "MAX_", "LOG")
+    prefixes = tuple(f"TOOLCELL_{setting}" for setting in settings)
+    return {name: value for name, value in os.environ.items() if not name.startswith(prefixes)}
 
 
 def wait_until(condition, seconds=30):

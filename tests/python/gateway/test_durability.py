@@ -66,7 +66,9 @@ def test_replicas_that_race_agree(serve, upstream, store):
     with ThreadPoolExecutor(4) as pool:
         for step in range(STEPS):
             request = chat.prepare(str(step))
-            copies = list(pool.map(lambda replica, body: replica.post(body), replicas * 2, [request] * 4))
+            copies = list(
+                pool.map(lambda replica, body: replica.post(body), replicas * 2, [request] * 4)
+            )
             assert {(copy.status, copy.data) for copy in copies} == {(200, copies[0].data)}
             chat.send()
     assert output(chat.last).stdout == "0 1 2 3 4 5\n"
@@ -80,7 +82,9 @@ def test_of_two_different_results_only_one_is_taken(serve, upstream, store):
     first = chat.prepare("left")
     chat.messages.pop()
     with ThreadPoolExecutor(2) as pool:
-        copies = pool.map(lambda replica, body: replica.post(body), replicas, [first, chat.prepare("right")])
+        copies = pool.map(
+            lambda replica, body: replica.post(body), replicas, [first, chat.prepare("right")]
+        )
         assert sorted(copy.status for copy in copies) == [200, 400]
 
 
@@ -99,11 +103,16 @@ def converse(gateways):
 
     messages, container, charges = [{"role": "user", "content": "Go."}], None, []
     fields = {"model": "m", "max_tokens": 10, "tools": [CODE, LOOKUP]}
-    while (reply := post(fields | {"messages": messages, "container": container}))["stop_reason"] == "tool_use":
+    while (reply := post(fields | {"messages": messages, "container": container}))[
+        "stop_reason"
+    ] == "tool_use":
         made, container = reply["content"][-1], reply["container"]["id"]
         charges.append((made["id"], *made["input"]["key"].split()))
         receipt = {"type": "tool_result", "tool_use_id": made["id"], "content": made["id"]}
-        messages += [{"role": "assistant", "content": reply["content"]}, {"role": "user", "content": [receipt]}]
+        messages += [
+            {"role": "assistant", "content": reply["content"]},
+            {"role": "user", "content": [receipt]},
+        ]
     ids, steps, tokens = zip(*charges, strict=True)
     assert steps == tuple(map(str, range(STEPS))) and len(set(tokens)) == 1
     assert reply["content"][-1]["text"] == " ".join(ids) + "\n"
@@ -126,7 +135,12 @@ def kill_under_load(gateways, upstream):
             for _ in range(KILLS):
                 victim = random.choice(gateways)
                 # Waiting for an answer makes the kills fall among steps, however slow the machine.
-                wait_until(lambda victim=victim: victim.metric('requests_total{route="/v1/m') or any(c.done() for c in clients))
+                wait_until(
+                    lambda victim=victim: (
+                        victim.metric('requests_total{route="/v1/m')
+                        or any(c.done() for c in clients)
+                    )
+                )
                 time.sleep(random.uniform(0, 0.1))
                 victim.restart()
         finally:
@@ -200,7 +214,9 @@ def test_postgresql_being_down_loses_nothing(serve, upstream, postgres):
 def test_a_step_that_cannot_be_written_is_not_sent(serve, upstream, tmp_path):
     gateway = serve()
     with closing(sqlite3.connect(tmp_path / "store.db")) as writer:
-        assert_waits_for_the_store(gateway, upstream, lambda: writer.execute("BEGIN IMMEDIATE"), writer.rollback)
+        assert_waits_for_the_store(
+            gateway, upstream, lambda: writer.execute("BEGIN IMMEDIATE"), writer.rollback
+        )
 
 
 def test_expired_containers_are_deleted(serve, upstream, tmp_path):
@@ -212,7 +228,9 @@ def test_expired_containers_are_deleted(serve, upstream, tmp_path):
 
         def rows():
             tables = ("containers", "steps", "aliases")
-            return [database.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in tables]
+            return [
+                database.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in tables
+            ]
 
         assert rows() == [1, 1, 1]
         wait_until(lambda: rows() == [0, 0, 0])
@@ -230,10 +248,14 @@ def test_a_container_that_left_the_cache_is_read_back(serve, upstream):
     assert (output(chat.answer("row")).stdout, gateway.metric("restores_total")) == ("row\n", 1)
 
 
-def test_a_container_past_its_journal_budget_lasts_as_long_as_its_process(serve, upstream, tmp_path):
+def test_a_container_past_its_journal_budget_lasts_as_long_as_its_process(
+    serve, upstream, tmp_path
+):
     (tmp_path / "policy.toml").write_text("[limits]\njournal_mib = 1\n")
     gateway = serve("--policy", tmp_path / "policy.toml")
-    upstream.play([code("for _ in range(3): await lookup({})")], [code("print('anew')")], [text("Ok.")])
+    upstream.play(
+        [code("for _ in range(3): await lookup({})")], [code("print('anew')")], [text("Ok.")]
+    )
     chat = Chat(gateway)
     chat.say()
     chat.answer("x" * (2 << 20))

@@ -121,6 +121,21 @@ def test_results_sent_twice_get_the_same_response(gateway, upstream):
     assert (len(upstream.requests), gateway.metric("calls_total")) == (2, 2)
 
 
+def test_the_same_words_run_again_unless_they_are_a_retry(serve, upstream):
+    gateway = serve()
+    count = [code("n = globals().get('n', 0) + 1; print(n)")]
+    upstream.play(count, [text("Ok.")], count, [text("Ok.")], Status(500), count, [text("Ok.")])
+    chat = Chat(gateway)
+    chat.say()
+    again = chat.request() | {"messages": chat.messages[:1]}
+
+    def printed(retries):
+        response = gateway.post(again, headers={"x-stainless-retry-count": retries})
+        return response.status == 200 and response.json["content"][1]["content"]["stdout"]
+
+    assert list(map(printed, "01012")) == ["2\n", "2\n", False, "3\n", "3\n"]
+
+
 def test_a_held_back_script_is_not_started_twice(serve, upstream):
     gateway = serve()
     upstream.play([call("weather", {}), code(ECHO)])
@@ -164,7 +179,9 @@ def test_a_late_result_is_a_timeout_in_the_script(serve, upstream, tmp_path, res
         gateway.restart()
     upstream.play([text("Too late.")])
     result = output(chat.answer("row"))
-    assert result.stdout == "" and "TimeoutError: Calling tool ['lookup'] timed out" in result.stderr
+    assert (
+        result.stdout == "" and "TimeoutError: Calling tool ['lookup'] timed out" in result.stderr
+    )
 
 
 def test_a_container_belongs_to_its_key(serve, upstream):

@@ -146,7 +146,10 @@ def test_a_configured_mcp_server(serve, upstream, tmp_path, stream):
     )
     upstream.decide = lambda sent: next(turns)(sent)
     # The URL is the scripted upstream's, which would record a visit.
-    fields = {"tools": [BM25, toolset], "mcp_servers": [{"type": "url", "name": "shop", "url": upstream.url}]}
+    fields = {
+        "tools": [BM25, toolset],
+        "mcp_servers": [{"type": "url", "name": "shop", "url": upstream.url}],
+    }
     assert b"scripted failure" in gateway.post(HELLO | fields | {"stream": stream}).data
     with sdk(gateway).beta.messages.stream(**HELLO, **fields) as events:
         reply = events.get_final_message()

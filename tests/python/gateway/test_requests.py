@@ -8,7 +8,12 @@ from .chat import BM25, CODE, FROM_CODE, LOOKUP, WEATHER, Chat, calls, sdk, tool
 from .upstream import Chunks, Status, call, code, text, tool_names
 
 HELLO = [{"role": "user", "content": "Hello."}]
-CELL = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "code_execution", "input": {"code": ""}}
+CELL = {
+    "type": "server_tool_use",
+    "id": "srvtoolu_1",
+    "name": "code_execution",
+    "input": {"code": ""},
+}
 CALLER = {"type": "code_execution_20260120", "tool_id": "srvtoolu_1"}
 MADE = {"type": "tool_use", "id": "toolu_1", "name": "lookup", "input": {}, "caller": CALLER}
 RESULT = {"type": "tool_result", "tool_use_id": "toolu_1", "content": "row"}
@@ -47,7 +52,10 @@ REFUSED = [
     (request(tools=[7]), "tools.0"),
     (request(tools=[tool("a b")]), "tools.0.custom.name"),
     (request(tools=[WEATHER, WEATHER]), "must be unique"),
-    (request(tools=[WEATHER | {"input_schema": {}}]), "tools.0.custom.input_schema.type: Field required"),
+    (
+        request(tools=[WEATHER | {"input_schema": {}}]),
+        "tools.0.custom.input_schema.type: Field required",
+    ),
     (request(tools=[tool("a", allowed_callers=["anyone"])]), "tools.0.allowed_callers"),
     (request(tools=[LOOKUP | {"strict": True}]), "strict"),
     (request(tools=[LOOKUP | {"input_schema": TREE}]), "Circular $ref detected"),
@@ -103,7 +111,10 @@ def test_fields_pass_through_to_anthropic(serve, upstream, stream):
     examples = {"input_examples": [{"key": "Oslo"}]}
     upstream.play([thought, code("await lookup({})")], [text("Done.")])
     tools = [CODE, search, WEATHER | examples, LOOKUP | CACHED]
-    extras = {"extra_body": {"novelty": [1]}, "extra_headers": {"anthropic-beta": "new-1,code-execution-2"}}
+    extras = {
+        "extra_body": {"novelty": [1]},
+        "extra_headers": {"anthropic-beta": "new-1,code-execution-2"},
+    }
     chat = Chat(serve(), tools, stream, system=[text("Be brief.") | CACHED], **extras)
     chat.say([IMAGE, text("Look.")])
     chat.answer({"content": "row", **CACHED})
@@ -140,7 +151,11 @@ def test_fields_are_translated_for_openai(serve, upstream):
     system, user, _, result, image = sent["messages"]
     picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64,aGk="}}
     assert system == {"role": "system", "content": "Be brief."}
-    assert (user["content"][0], result["content"], image["content"]) == (picture, "Error: Failed.", [picture])
+    assert (user["content"][0], result["content"], image["content"]) == (
+        picture,
+        "Error: Failed.",
+        [picture],
+    )
     assert "test-key" not in str(upstream.headers[0])
 
     refused = gateway.post(request(tools=[{"type": "web_search_20250305", "name": "web_search"}]))
@@ -173,9 +188,13 @@ def written(content):
 
 A, B, W = '{"key": "a"}', '{"key": "b"}', "weather"
 AS_JSON = [f'{{"name": "weather", "arguments": {given}}}' for given in (A, B)]
-AS_TAGS = "<tool_call>\n<function=weather>\n<parameter=key>\n{}\n</parameter>\n</function>\n</tool_call>"
+AS_TAGS = (
+    "<tool_call>\n<function=weather>\n<parameter=key>\n{}\n</parameter>\n</function>\n</tool_call>"
+)
 DEVIATIONS = {
-    "no index": Chunks(fragments((None, "1", W, A[:4]), (None, None, None, A[4:]), (None, "2", W, B))),
+    "no index": Chunks(
+        fragments((None, "1", W, A[:4]), (None, None, None, A[4:]), (None, "2", W, B))
+    ),
     "one index, no id": Chunks(fragments((0, None, W, A), (0, None, W, B))),
     "objects": Chunks(fragments((0, "1", W, {"key": "a"}), (1, "2", W, {"key": "b"}))),
     "new ids": Chunks(fragments((0, "1", W, A[:4]), (0, "2", W, A[4:]), (1, "3", W, B))),
@@ -218,5 +237,8 @@ def test_count_tokens_counts_what_the_model_would_see(serve, upstream, api):
         assert count(CODE, LOOKUP) == (4242, None)
         assert tool_names(upstream.requests[0]) == ["code_execution"]
     else:
-        (shown, estimate), (deferred, _) = count(BM25, wordy), count(BM25, wordy | {"defer_loading": True})
+        (shown, estimate), (deferred, _) = (
+            count(BM25, wordy),
+            count(BM25, wordy | {"defer_loading": True}),
+        )
         assert estimate == "true" and 1000 < shown - deferred < 1100

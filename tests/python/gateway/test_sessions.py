@@ -8,7 +8,10 @@ import pytest
 
 from .chat import tool
 
-TOOLS = [tool("lookup", "Look up a record."), tool("refund", "Refund an order.", defer_loading=True)]
+TOOLS = [
+    tool("lookup", "Look up a record."),
+    tool("refund", "Refund an order.", defer_loading=True),
+]
 
 
 class Session:
@@ -23,9 +26,13 @@ class Session:
         route = re.sub(r"session_\w+", "{id}", re.sub("files/.*", "files/{path}", self.path + path))
         operation = self.document["paths"][route][method.lower()]
         failure = self.document["components"]["responses"]["Error"]
-        described = operation["responses"][str(response.status)] if response.status < 300 else failure
+        described = (
+            operation["responses"][str(response.status)] if response.status < 300 else failure
+        )
         if content := described.get("content", {}).get("application/json"):
-            jsonschema.validate(response.json, content["schema"] | {"components": self.document["components"]})
+            jsonschema.validate(
+                response.json, content["schema"] | {"components": self.document["components"]}
+            )
         return response
 
     def run(self, code, **fields):
@@ -53,7 +60,9 @@ def test_a_cell_pauses_and_resumes_in_parts(session):
 
     session.gateway.restart()
     assert session.send("GET", "").json["pending"] == [a, c]
-    stdout = session.resume((a, {"content": "7"}), (c, {"content": "no", "is_error": True}))["result"]["stdout"]
+    stdout = session.resume((a, {"content": "7"}), (c, {"content": "no", "is_error": True}))[
+        "result"
+    ]["stdout"]
     assert stdout.startswith(f"['7', {{'z': {2**70}, 'a': None}}, ToolError(")
 
 
@@ -61,14 +70,19 @@ def test_repeated_requests_run_nothing_twice(session):
     session.run("n = 0")
     script = "n += 1; await lookup(); await lookup(); print(n)"
     first = session.run(script, id="cell-1")
-    assert session.run(script, id="cell-1") == first and first["calls"][0]["caller"]["tool_id"] == "cell-1"
+    assert (
+        session.run(script, id="cell-1") == first
+        and first["calls"][0]["caller"]["tool_id"] == "cell-1"
+    )
     second = session.resume((first["calls"][0], {"value": None}))
     assert session.resume((first["calls"][0], {"value": None})) == second
     assert session.resume((second["calls"][0], {"value": 1}))["result"]["stdout"] == "1\n"
 
 
 def test_timers_and_cancelling(session):
-    step = session.run("try: await asyncio.wait_for(lookup(), 0.5)\nexcept TimeoutError: await refund()")
+    step = session.run(
+        "try: await asyncio.wait_for(lookup(), 0.5)\nexcept TimeoutError: await refund()"
+    )
     time.sleep(step["deadline_seconds"] + 0.05)
     later = session.resume()
     assert (later["cancelled"], later["calls"][0]["name"]) == (step["calls"], "refund")
@@ -80,7 +94,9 @@ def test_files_outlive_the_process(session):
     assert session.send("PUT", "/files/in/d%C3%A9j%C3%A0.bin", b"\x00\xff").status == 204
     session.gateway.restart()
     assert session.send("GET", "").json["result"] is None
-    session.run("from pathlib import Path; Path('out').write_bytes(Path('in/déjà.bin').read_bytes() * 2)")
+    session.run(
+        "from pathlib import Path; Path('out').write_bytes(Path('in/déjà.bin').read_bytes() * 2)"
+    )
     listed = session.send("GET", "/files").json["files"]
     assert {file["path"]: file["size"] for file in listed} == {"in/déjà.bin": 2, "out": 4}
     assert session.send("GET", "/files/out").data == b"\x00\xff\x00\xff"

@@ -1,12 +1,26 @@
 """Programmatic, search and mixed turns through the official Python SDK."""
 
+import itertools
 import json
 import re
 
 import anthropic
 import pytest
 
-from .chat import BM25, CODE, FROM_CODE, LOOKUP, REGEX, WEATHER, Chat, calls, kinds, output, sdk, tool
+from .chat import (
+    BM25,
+    CODE,
+    FROM_CODE,
+    LOOKUP,
+    REGEX,
+    WEATHER,
+    Chat,
+    calls,
+    kinds,
+    output,
+    sdk,
+    tool,
+)
 from .upstream import Turn, call, code, results, text, tool_names
 
 SUM = """
@@ -27,7 +41,10 @@ def test_a_programmatic_turn(gateway, upstream, stream):
     chat = Chat(gateway, stream=stream)
 
     first = chat.say()
-    assert (kinds(first), first.stop_reason) == (["text", "server_tool_use", "tool_use"], "tool_use")
+    assert (kinds(first), first.stop_reason) == (
+        ["text", "server_tool_use", "tool_use"],
+        "tool_use",
+    )
     cell, made = first.content[1:]
     assert (cell.input, made.name, made.input) == ({"code": SUM}, "lookup", {"key": "a"})
     assert (made.caller.type, made.caller.tool_id) == ("code_execution_20260120", cell.id)
@@ -64,7 +81,7 @@ def test_the_prompt_only_grows(gateway, upstream, stream):
     chat.answer("sunny")
     chat.say("More.")
     assert len(upstream.bodies) == 6
-    for earlier, later in zip(upstream.bodies, upstream.bodies[1:]):
+    for earlier, later in itertools.pairwise(upstream.bodies):
         start = earlier.index('"messages":')
         end = json.JSONDecoder().raw_decode(earlier, start + len('"messages":'))[1]
         assert later.startswith(earlier[: end - 1]) and later.endswith(earlier[end:])
@@ -78,10 +95,14 @@ def test_streamed_and_whole_replies_are_equal(gateway, upstream):
             [text("Both."), code("print(await ledger({}))"), call("weather", {"key": "Oslo"})],
             [text("All done here.")],
         )
-        chat = Chat(gateway, [CODE, REGEX, WEATHER, *DEFERRED], stream, thinking={"type": "adaptive"})
+        chat = Chat(
+            gateway, [CODE, REGEX, WEATHER, *DEFERRED], stream, thinking={"type": "adaptive"}
+        )
         replies = [chat.say(), chat.answer("cold"), chat.answer("rows")]
         dumped = json.dumps([reply.model_dump(mode="json", exclude_none=True) for reply in replies])
-        return json.loads(re.sub(r'"((msg|container|(srv)?toolu)_\w+|20\d\d-[^"]+)"', '"?"', dumped))
+        return json.loads(
+            re.sub(r'"((msg|container|(srv)?toolu)_\w+|20\d\d-[^"]+)"', '"?"', dumped)
+        )
 
     whole = converse(False)
     assert whole[0]["content"][0]["thinking"] == "Let me think it over."
@@ -148,7 +169,9 @@ def test_a_failed_tool_raises_in_the_script(serve, upstream, failed):
     upstream.play([code(script)], [text("Oh.")])
     chat = Chat(serve())
     chat.say()
-    assert re.match("caught .*no such row", output(chat.answer({"content": "no such row", **failed})).stdout)
+    assert re.match(
+        "caught .*no such row", output(chat.answer({"content": "no such row", **failed})).stdout
+    )
 
 
 def test_a_script_reaches_only_tools_that_opt_in(serve, upstream):
@@ -220,7 +243,10 @@ def test_values_cross_exactly(gateway, upstream):
     script = "print(await store({'z': 123456789012345678901234567890, 'a': 0.1}))"
     upstream.play([code(script)], [call("weather", exact)])
     chat = Chat(gateway, [open_tool, WEATHER])
-    assert list(calls(chat.say())[0].input.items()) == [("z", 123456789012345678901234567890), ("a", 0.1)]
+    assert list(calls(chat.say())[0].input.items()) == [
+        ("z", 123456789012345678901234567890),
+        ("a", 0.1),
+    ]
     events = gateway.post(chat.prepare(exact) | {"stream": True}).data.decode()
     assert json.dumps(exact + "\n") in events and json.dumps(exact) in events
 
@@ -237,7 +263,11 @@ def test_a_search_loads_a_direct_tool(gateway, upstream, stream, entry, search):
     assert reply.content[2].caller.type == "direct" and reply.container is None
     chat.answer("refunded")
     before = [entry["name"], "weather"]
-    assert list(map(tool_names, upstream.requests)) == [before, before + ["refund"], before + ["refund"]]
+    assert list(map(tool_names, upstream.requests)) == [
+        before,
+        [*before, "refund"],
+        [*before, "refund"],
+    ]
     assert "plants" not in "".join(upstream.bodies)
 
 
@@ -258,7 +288,10 @@ def test_a_search_defines_a_tool_for_scripts_once(gateway, upstream):
 def test_a_bad_search_is_a_result(serve, upstream, search):
     upstream.play([call("tool_search_tool_regex", search)], [text("Oops.")])
     content = Chat(serve(), [REGEX, *DEFERRED]).say().content[1].content
-    assert (content.type, content.error_code) == ("tool_search_tool_result_error", "invalid_tool_input")
+    assert (content.type, content.error_code) == (
+        "tool_search_tool_result_error",
+        "invalid_tool_input",
+    )
     assert content.error_message in results(upstream.requests[1])[0]
 
 

@@ -24,7 +24,9 @@ def test_the_typescript_sdk(gateway, upstream):
     if not (NODE / "node_modules/@anthropic-ai/sdk").is_dir():
         pytest.skip("run `npm install` in tests/node")
     upstream.decide = search_then_mixed_turn
-    done = subprocess.run(["node", NODE / "gateway.mjs", gateway.url], capture_output=True, text=True, timeout=120)
+    done = subprocess.run(
+        ["node", NODE / "gateway.mjs", gateway.url], capture_output=True, text=True, timeout=120
+    )
     assert done.returncode == 0, done.stderr
     runs = json.loads(done.stdout)
     assert runs["create"] == runs["stream"]

@@ -1,4 +1,4 @@
-"""A scripted model on loopback that speaks both upstream protocols, and is as strict as a real one."""
+"""A scripted model on loopback that speaks both upstream protocols, as strictly as a real one."""
 
 import itertools
 import json
@@ -190,7 +190,11 @@ def chat_chunks(turn):
         for key in ("reasoning_content", "content"):
             deltas += [{key: part} for part in pieces(message[key] or "")]
         for index, made in enumerate(message["tool_calls"]):
-            first = {"index": index, "id": made["id"], "function": {"name": made["function"]["name"]}}
+            first = {
+                "index": index,
+                "id": made["id"],
+                "function": {"name": made["function"]["name"]},
+            }
             parts = pieces(made["function"]["arguments"])
             rest = [{"index": index, "function": {"arguments": part}} for part in parts]
             deltas += [{"tool_calls": [fragment]} for fragment in [first, *rest]]

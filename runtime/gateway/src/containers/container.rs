@@ -10,7 +10,7 @@ use tokio::sync::OwnedMutexGuard;
 use toolcell::{Call, Catalog, Reply, Session, Step};
 use tracing::{Instrument, Span, info_span};
 
-use super::store::{Commit, Head};
+use super::store::{Commit, Head, in_time};
 use super::{Containers, cell_alias, now};
 use crate::ApiError;
 use crate::json::to_text;
@@ -109,6 +109,10 @@ impl<'a> Container<'a> {
         self.state.journal_from.is_some()
     }
 
+    pub(crate) fn age(&self) -> Duration {
+        Duration::from_millis((now() - self.state.created_at).try_into().unwrap_or(0))
+    }
+
     /// RFC 3339.
     pub(crate) fn expires_at(&self) -> String {
         jiff::Timestamp::from_millisecond(self.expires_at)
@@ -118,12 +122,7 @@ impl<'a> Container<'a> {
 
     /// What was last committed for the request that opened the container.
     pub(crate) fn remembered<T: DeserializeOwned>(&self) -> Result<Option<T>, ApiError> {
-        let response = self.remembered.as_deref().map(read_stored).transpose()?;
-        self.containers
-            .metrics
-            .repeats
-            .inc_by(response.is_some().into());
-        Ok(response)
+        self.remembered.as_deref().map(read_stored).transpose()
     }
 
     /// What was last committed for another request.
@@ -131,11 +130,12 @@ impl<'a> Container<'a> {
         &self,
         request: &str,
     ) -> Result<Option<T>, ApiError> {
-        let head = self
-            .containers
-            .store
-            .head(&self.id, &self.owner, request, now())
-            .await?;
+        let head = in_time(
+            self.containers
+                .store
+                .head(&self.id, &self.owner, request, now()),
+        )
+        .await?;
         head.and_then(|head| head.response)
             .as_deref()
             .map(read_stored)
@@ -216,11 +216,12 @@ impl<'a> Container<'a> {
                 "it had grown too large to store, and its process is gone".into(),
             )));
         }
-        let checkpoint = self
-            .containers
-            .store
-            .checkpoint(&self.id, first, self.version)
-            .await?;
+        let checkpoint = in_time(
+            self.containers
+                .store
+                .checkpoint(&self.id, first, self.version),
+        )
+        .await?;
         self.containers.metrics.restores.inc();
         match self.containers.runtime.restore(&checkpoint, tools).await {
             Ok(restored) => Ok(Ok(restored)),
@@ -388,7 +389,7 @@ impl<'a> Container<'a> {
             journal: &journal,
             aliases: &self.new_aliases,
         };
-        if !self.containers.store.commit(step).await? {
+        if !in_time(self.containers.store.commit(step)).await? {
             return Err(ApiError::lost_race());
         }
         self.containers
@@ -405,7 +406,7 @@ impl<'a> Container<'a> {
 
     pub(crate) async fn delete(mut self) -> Result<(), ApiError> {
         *self.live = None;
-        Ok(self.containers.store.delete(&self.id).await?)
+        Ok(in_time(self.containers.store.delete(&self.id)).await?)
     }
 }
 

@@ -16,7 +16,7 @@ use toolcell::Runtime;
 
 pub(crate) use container::Container;
 use container::Live;
-use store::Store;
+use store::{Store, in_time};
 
 use crate::metrics::Metrics;
 use crate::{ApiError, Config, Error, ids};
@@ -71,7 +71,7 @@ impl Containers {
             return Ok(None);
         }
         let live = self.slot(id, owner).lock_owned().await;
-        let head = self.store.head(id, owner, request, now()).await?;
+        let head = in_time(self.store.head(id, owner, request, now())).await?;
         head.map(|head| Container::new(self, id.to_owned(), owner, request, live).at(head))
             .transpose()
     }
@@ -82,7 +82,7 @@ impl Containers {
         owner: &str,
         cell: &str,
     ) -> Result<Option<String>, ApiError> {
-        Ok(self.store.find_alias(&cell_alias(owner, cell)).await?)
+        Ok(in_time(self.store.find_alias(&cell_alias(owner, cell))).await?)
     }
 
     /// Claims the container that an earlier, failed attempt at this request left behind.
@@ -91,10 +91,7 @@ impl Containers {
         owner: &str,
         request: &str,
     ) -> Result<Option<String>, ApiError> {
-        Ok(self
-            .store
-            .take_alias(&request_alias(owner, request))
-            .await?)
+        Ok(in_time(self.store.take_alias(&request_alias(owner, request))).await?)
     }
 
     /// Leaves a container whose id its client never learned for the next attempt at the request.
@@ -104,10 +101,7 @@ impl Containers {
         owner: &str,
         request: &str,
     ) -> Result<(), ApiError> {
-        Ok(self
-            .store
-            .add_alias(&request_alias(owner, request), id)
-            .await?)
+        Ok(in_time(self.store.add_alias(&request_alias(owner, request), id)).await?)
     }
 
     /// Trims the cache and deletes expired containers, for as long as it is polled.
@@ -117,7 +111,7 @@ impl Containers {
             self.trim_cache();
             let cutoff = now();
             loop {
-                match self.store.delete_expired(cutoff).await {
+                match in_time(self.store.delete_expired(cutoff)).await {
                     Ok(true) => continue,
                     Ok(false) => break,
                     Err(error) => break tracing::warn!(%error, "cannot delete expired containers"),
@@ -127,7 +121,7 @@ impl Containers {
     }
 
     pub(crate) async fn check_store(&self) -> Result<(), ApiError> {
-        Ok(self.store.ping().await?)
+        Ok(in_time(self.store.ping()).await?)
     }
 
     pub(crate) fn cached(&self) -> usize {

@@ -1,5 +1,8 @@
 //! The queries. Each works unchanged on SQLite and PostgreSQL.
 
+use std::io;
+use std::time::Duration;
+
 use sqlx::{AnyPool, query, query_as, query_scalar};
 
 use crate::Error;
@@ -174,4 +177,10 @@ impl Store {
     pub(super) async fn close(&self) {
         self.0.close().await;
     }
+}
+
+/// A database that stops answering is as down as one that refuses, and TCP takes minutes to say so.
+pub(super) async fn in_time<T>(query: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    let outcome = tokio::time::timeout(Duration::from_secs(20), query).await;
+    outcome.map_err(io::Error::from)?
 }

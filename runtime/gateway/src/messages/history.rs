@@ -12,6 +12,7 @@ use crate::json::Object;
 use crate::{ApiError, ids};
 
 const MAX_MESSAGES: usize = 100_000;
+const MAX_OPEN_CALLS: usize = 256;
 const NOT_OFFERED: [&str; 3] = [
     "container_upload",
     "bash_code_execution_tool_result",
@@ -59,6 +60,11 @@ impl History {
             reader.read(index, message)?;
         }
         reader.require_results()?;
+        if reader.history.transcript.current.unanswered().count() > MAX_OPEN_CALLS {
+            return Err(ApiError::invalid(format!(
+                "messages: more than {MAX_OPEN_CALLS} server tool calls are waiting"
+            )));
+        }
         Ok(reader.history)
     }
 }
@@ -153,7 +159,7 @@ impl Reader {
                 "`{id}` is a server tool call, which takes no `tool_result`"
             ));
         }
-        if !self.unanswered.shift_remove(&id) {
+        if !self.unanswered.swap_remove(&id) {
             return Err(format!(
                 "unexpected `tool_use_id` found in `tool_result` blocks: {id}. Each `tool_use` block of the previous message takes a single result."
             ));

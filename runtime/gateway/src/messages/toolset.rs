@@ -24,6 +24,7 @@ pub(super) struct Toolset {
     pub(super) digest: String,
     /// Every name in the request.
     pub(super) names: HashSet<String>,
+    shown: HashSet<String>,
     /// What the model is always shown.
     pub(super) declared: Vec<Object>,
     /// Direct tools that it is shown once they are found.
@@ -41,8 +42,7 @@ pub(super) struct Toolset {
 impl Toolset {
     /// Whether the model can be shown this tool as one to call directly.
     pub(super) fn is_shown(&self, name: &str) -> bool {
-        self.deferred.contains_key(name)
-            || self.declared.iter().any(|tool| tool.text("name") == name)
+        self.shown.contains(name)
     }
 
     fn new(
@@ -163,6 +163,8 @@ impl Toolset {
                 .filter(|tool| tool.callable_directly())
                 .map(|_| direct_tool(&entry)),
         };
+        self.shown
+            .extend(definition.is_some().then(|| name.clone()));
         if entry.flag("defer_loading") && is_client_tool(&entry) {
             self.deferred
                 .extend(definition.map(|definition| (name, definition)));

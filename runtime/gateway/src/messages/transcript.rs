@@ -1,5 +1,7 @@
 //! The conversation as the model lived it: its turns, each followed by what came back.
 
+use std::collections::HashSet;
+
 use serde_json::value::RawValue;
 
 use crate::json::Object;
@@ -57,15 +59,15 @@ impl Exchange {
     pub(super) fn unanswered(&self) -> impl Iterator<Item = &Object> {
         let is_call =
             |block: &&Object| block.kind() == "tool_use" || ServerTool::of(block).is_some();
-        let has_result = |call: &Object| {
-            self.results
-                .iter()
-                .any(|result| result.text("tool_use_id") == call.text("id"))
-        };
+        let answered: HashSet<_> = self
+            .results
+            .iter()
+            .map(|result| result.text("tool_use_id"))
+            .collect();
         self.model
             .iter()
             .filter(is_call)
-            .filter(move |call| !has_result(call))
+            .filter(move |call| !answered.contains(&call.text("id")))
     }
 }
 
@@ -111,8 +113,9 @@ impl Transcript {
     pub(super) fn open_call(&self) -> Option<(ServerTool, &Object)> {
         let mut open = self
             .current
-            .unanswered()
-            .filter(|_| self.current.user.is_empty());
+            .user
+            .is_empty()
+            .then(|| self.current.unanswered())?;
         open.find_map(|call| Some((ServerTool::of(call)?, call)))
     }
 
@@ -130,6 +133,11 @@ impl Transcript {
                 .results
                 .iter()
                 .any(|result| result.kind() != "tool_result")
+    }
+
+    /// Whether the user has just spoken, with no results beside the words.
+    pub(super) fn ends_with_user(&self) -> bool {
+        !self.current.user.is_empty() && self.current.results.is_empty()
     }
 
     pub(super) fn exchanges(&self) -> impl Iterator<Item = &Exchange> {

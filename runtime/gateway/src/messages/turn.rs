@@ -1,6 +1,6 @@
 //! The loop behind one request: ask the model, run its server tools, and ask again.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::cell::{self, Outcome};
 use super::output::{Draft, Listener, Output};
@@ -15,6 +15,8 @@ use crate::{ApiError, ids};
 
 /// How often in a row the model is told to mend a call before the request fails.
 const CORRECTIONS: u32 = 2;
+/// How long an equal request is taken for the retry of one that failed before it had a container.
+const RETRY_WINDOW: Duration = Duration::from_secs(30 * 60);
 
 pub(super) struct Turn<'a> {
     gateway: &'a Gateway,
@@ -102,7 +104,9 @@ impl<'a> Turn<'a> {
             id = containers.claim_abandoned(owner, &self.key).await?;
         }
         if let Some(id) = id.filter(|id| id.starts_with(cell::CONTAINER)) {
-            self.container = containers.open(&id, owner, &self.key).await?;
+            let container = containers.open(&id, owner, &self.key).await?;
+            self.container = container
+                .filter(|container| self.container_is_known || container.age() < RETRY_WINDOW);
         }
         match &self.container {
             None if self.request.container.is_some() => Err(ApiError::new(
@@ -116,13 +120,36 @@ impl<'a> Turn<'a> {
         }
     }
 
+    /// What became of this request the last time, unless it is being asked anew on purpose.
+    async fn earlier_attempt(&mut self) -> Result<Option<Draft>, ApiError> {
+        let Some(container) = &mut self.container else {
+            return Ok(None);
+        };
+        let Some(draft) = container.remembered::<Draft>()? else {
+            return Ok(None);
+        };
+        // Results are given once, but a user may say the same words twice and mean it.
+        let may_be_meant =
+            self.container_is_known && self.transcript.ends_with_user() && !self.client.is_retry;
+        let last_id = draft
+            .content
+            .last()
+            .map(|block| block.text("id"))
+            .unwrap_or_default();
+        let is_waiting = container
+            .issued()
+            .any(|id| ids::programmatic(id) == last_id);
+        if may_be_meant && draft.ending.is_some() && !is_waiting {
+            // Forgotten now, so that a retry of this request is not answered with the last one's response.
+            container.commit(None::<&Draft>).await?;
+            return Ok(None);
+        }
+        self.gateway.metrics.repeats.inc();
+        Ok(Some(draft))
+    }
+
     async fn complete(&mut self) -> Result<(), ApiError> {
-        let remembered: Option<Draft> = self
-            .container
-            .as_ref()
-            .map(Container::remembered)
-            .transpose()?
-            .flatten();
+        let remembered = self.earlier_attempt().await?;
         let mut answers = Some(&self.request.history.answers).filter(|answers| !answers.is_empty());
         if let Some(draft) = remembered {
             self.output.draft = draft;

@@ -173,7 +173,8 @@ impl HttpUpstream {
                 request = request.header("anthropic-beta", betas.join(","));
             }
             if let Some(key) = self.key.as_ref().or(client.upstream_key.as_ref()) {
-                request = request.header("x-api-key", key);
+                // Anthropic takes either header, and compatible servers only one of the two.
+                request = request.header("x-api-key", key).bearer_auth(key);
             }
         } else if let Some(key) = &self.key {
             request = request.bearer_auth(key);
