@@ -102,6 +102,15 @@ impl Meter {
         Ok(turn)
     }
 
+    async fn ask(&self, request: &str, turn: Turn) -> Result<String, ApiError> {
+        let response = self.model.complete(request).await?;
+        let turn = self
+            .after(turn, &response)
+            .map_err(|fault| ApiError::new(502, fault))?;
+        self.record().turns.push(turn);
+        Ok(response)
+    }
+
     fn after(&self, turn: Turn, response: &str) -> Result<Turn, String> {
         let response: Response<'_> =
             serde_json::from_str(response).map_err(|error| error.to_string())?;
@@ -136,13 +145,7 @@ impl Model for Meter {
             let turn = self
                 .before(request)
                 .map_err(|failure| ApiError::new(422, failure))?;
-            let answered = self.model.complete(request).await.and_then(|response| {
-                let turn = self
-                    .after(turn, &response)
-                    .map_err(|fault| ApiError::new(502, fault))?;
-                self.record().turns.push(turn);
-                Ok(response)
-            });
+            let answered = self.ask(request, turn).await;
             if let (Err(error), true) = (&answered, self.is_live) {
                 self.record().upstream_error = Some(error.to_string());
             }
