@@ -8,7 +8,9 @@ limits = {budget["level"]: budget["travel_limit"] for budget in budgets}
 expenses = await asyncio.gather(*(get_expenses(member["id"], "Q3") for member in team))
 
 for member, rows in zip(team, expenses):
-    spent = sum(row["amount"] for row in rows if row["category"] == "travel" and row["status"] == "approved")
+    spent = sum(
+        row["amount"] for row in rows if row["category"] == "travel" and row["status"] == "approved"
+    )
     limit = limits[member["level"]]
     if spent > limit:
         print(f"{member['name']} ({member['level']}) spent ${spent:,.2f} of ${limit:,}")
