@@ -33,7 +33,7 @@ pub enum Error {
 pub struct ApiError {
     status: u16,
     pub(crate) message: String,
-    pub(crate) details: Option<Object>,
+    pub(crate) details: Option<Box<Object>>,
     /// Retry hints, ours or the upstream's.
     pub(crate) headers: Vec<(&'static str, String)>,
     /// Another process advanced the container first, so the request should be read afresh.
@@ -133,7 +133,7 @@ impl From<toolcell::Error> for ApiError {
         use toolcell::Error::{Busy, CellRunning, File, InvalidJson, NoCell, TooManyTools};
         match error {
             Busy { .. } => Self::retry_soon(529, error.to_string()),
-            CellRunning { .. } | NoCell { .. } => Self::conflict(error.to_string()),
+            CellRunning | NoCell => Self::conflict(error.to_string()),
             File { .. } | InvalidJson { .. } | TooManyTools { .. } => {
                 Self::invalid(error.to_string())
             }

@@ -364,7 +364,7 @@ impl<'a> Container<'a> {
             live.version = None;
             match live.session.checkpoint_increment().await {
                 Ok(increment) => journal = increment,
-                Err(toolcell::Error::JournalFull { .. }) => {
+                Err(toolcell::Error::JournalFull) => {
                     tracing::warn!(
                         "a container outgrew its journal and now lives in this process only"
                     );

@@ -30,7 +30,9 @@ impl Request {
             let mut error = ApiError::invalid(
                 "This gateway does not offer message threads: send the whole history.",
             );
-            error.details = Some(object! {"error_code": "thread_unsupported_request"});
+            error.details = Some(Box::new(
+                object! {"error_code": "thread_unsupported_request"},
+            ));
             return Err(error);
         }
         parse::<String>(
