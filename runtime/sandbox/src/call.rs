@@ -25,7 +25,7 @@ pub struct Call {
     /// The policy wants a yes before the tool runs. Answer a no with [`Call::refuse`].
     pub needs_approval: bool,
     /// From then on, a `resume` raises `TimeoutError` in the script. Calls that need approval do not
-    /// expire, and a restore starts the time again.
+    /// expire, a restore starts the time again, and later steps add the time that the script ran.
     pub expires: Option<Instant>,
     pub(crate) number: u64,
 }

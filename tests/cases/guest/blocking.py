@@ -13,3 +13,7 @@ async def inside_a_coroutine():
 
 
 assert asyncio.run(inside_a_coroutine()) == 2
+assert await asyncio.gather(*(asyncio.to_thread(echo, n) for n in range(400))) == list(range(400))
+
+empty = echo(x={"items": None, "keys": True})
+assert not empty.items and empty.keys and json.dumps(empty) == '{"items": null, "keys": true}'

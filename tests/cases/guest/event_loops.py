@@ -40,3 +40,30 @@ async def take_first():
 
 asyncio.run(take_first())
 assert closed == ["closed"]
+
+
+async def hold_on_to_pages():
+    global held
+    held = pages()
+    await anext(held)
+
+
+asyncio.run(hold_on_to_pages())
+assert closed == ["closed"] * 2
+
+
+async def slow(n):
+    await asyncio.sleep(0.01)
+    return await echo(n)
+
+
+async def sibling():
+    return await asyncio.gather(slow(3), slow(4))
+
+
+async def nested(n):
+    return blocking_helper(n)
+
+
+assert await asyncio.gather(nested(1), sibling()) == [1, [3, 4]]
+assert await asyncio.gather(*map(nested, range(400))) == list(range(400))

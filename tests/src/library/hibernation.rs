@@ -86,7 +86,11 @@ async fn memory_is_shared_out_and_given_back() {
         "70\n"
     );
 
-    let greedy = run(&sessions[0], "open('copy', 'wb').write(block)").await;
+    let greedy = run(
+        &sessions[0],
+        "open('copy', 'wb').write(block)\nawait echo(1)",
+    )
+    .await;
     assert_eq!(greedy.limit, Some(Limit::RuntimeMemory));
     assert!(runtime.stats().memory_bytes < 1 << 20);
 }

@@ -247,3 +247,12 @@ async fn past_the_journal_budget_the_session_goes_on_unsaved() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_call_does_not_expire_while_the_script_keeps_its_reply_out() {
+    let session = session_with_limits("call_seconds = 1");
+    let code = "import time\nasync def dawdle():\n    await echo(1)\n    time.sleep(1.1)\nprint(await asyncio.gather(dawdle(), echo(2)))";
+    let step = session.start(code).await.unwrap();
+    let step = session.resume([echo(&step.calls[0])]).await.unwrap();
+    assert_eq!(finish(&session, step).await.stdout, "[None, 2]\n");
+}

@@ -200,3 +200,37 @@ async fn a_failure_that_nothing_awaited_is_reported() {
         &["never retrieved", "ToolArgumentError"],
     );
 }
+
+#[tokio::test]
+async fn a_cell_ends_whatever_it_leaves_behind() {
+    let session = session();
+    let stubborn = "async def stubborn():\n    while True:\n        try: await asyncio.sleep(400)\n        except BaseException: pass\n\
+        task = asyncio.create_task(stubborn())\nawait asyncio.sleep(0)";
+    let result = run(&session, stubborn).await;
+    assert_eq!(result.return_code, 0);
+    assert_has(&result.stderr, &["unfinished tasks (1) were cancelled"]);
+
+    let code = "import atexit, os, tempfile\nfolder = tempfile.TemporaryDirectory()\natexit.register(print, 'bye')\nawait echo(1)";
+    assert_eq!(printed(&session, code).await, "bye\n");
+    let code = "class Odd:\n    def __str__(self): raise OSError\nraise SystemExit(Odd())";
+    assert_eq!(run(&session, code).await.return_code, 1);
+    assert_eq!(
+        printed(&session, "print(os.path.isdir(folder.name))").await,
+        "True\n"
+    );
+}
+
+#[tokio::test]
+async fn output_survives_what_scripts_do_to_their_streams() {
+    let session = session_with_limits("sleep_seconds = 1");
+    let rewrap = "import io, sys, time\nsys.stdout = io.TextIOWrapper(sys.stdout.buffer, encoding='utf-8')\nprint('é')";
+    assert_eq!(
+        run(&session, &format!("{rewrap}\ntime.sleep(9)"))
+            .await
+            .stdout,
+        "é\n"
+    );
+    printed(&session, "import io, sys\nkept = sys.stdout\nkept.reconfigure(encoding='ascii', write_through=False)\nkept.close()").await;
+    let code = "print('é', isinstance(open('f', 'w'), io.TextIOWrapper), file=kept)";
+    assert_eq!(printed(&session, code).await, "é True\n");
+}

@@ -1,6 +1,8 @@
 """Runs cells, one after another, in one namespace."""
 
 import asyncio
+import atexit
+import contextlib
 import errno
 import inspect
 import json
@@ -41,7 +43,8 @@ def run(code_size: int, convention: str, tools: list[str], tools_changed: bool) 
     streams.restore()
 
     outcome = _outcome_of(_execute, code, "cell.py" if _count == 1 else f"cell_{_count}.py")
-    cleanup = _outcome_of(LOOP.end_cell)
+    cleanup = _outcome_of(LOOP.end_cell, outcome[0] == 0)
+    atexit._run_exitfuncs()
     streams.flush_files()
     streams.restore()
     return outcome if outcome[0] else cleanup
@@ -69,7 +72,8 @@ def _outcome_of(function: Any, *args: Any) -> tuple[int, str]:
         if stop.code is None or isinstance(stop.code, int):
             return (stop.code or 0) & 0xFF, ""
         streams.restore()
-        print(stop.code, file=sys.stderr)
+        with contextlib.suppress(Exception):
+            print(stop.code, file=sys.stderr)
         return 1, ""
     except BaseException as error:
         try:
@@ -77,6 +81,8 @@ def _outcome_of(function: Any, *args: Any) -> tuple[int, str]:
             tracebacks.report(error)
         except MemoryError:
             return 1, "memory"
+        except BaseException:
+            print(f"{type(error).__name__}, which cannot be shown", file=sys.stderr)
         return 1, _limit_behind(error)
     return 0, ""
 

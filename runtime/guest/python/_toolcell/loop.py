@@ -7,6 +7,7 @@ import time
 import weakref
 from asyncio import events, tasks
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextvars import Context
 from typing import Any
 
 from . import errors, host, tracebacks
@@ -15,6 +16,14 @@ from . import errors, host, tracebacks
 # and after twice as many each time that nothing comes back.
 _FEWEST_BUSY_TURNS = 64
 _MOST_BUSY_TURNS = 8192
+
+# A nested run starts other ready tasks on top of its own stack, and they may nest in turn. Past
+# this depth it holds them back.
+_DEEPEST_SHARED_RUN = 16
+
+# A task that swallows its cancellation gets this many, this far apart, and is then left behind.
+_CANCELLATIONS = 3
+_CLEAN_UP_SECONDS = 0.5
 
 _FEWEST_PRUNED = 1024
 
@@ -31,23 +40,38 @@ class Loop(asyncio.BaseEventLoop):
         self._busy_turns = 0
         self._patience = _FEWEST_BUSY_TURNS
         self._depth = 0
+        self._held: list[asyncio.Handle] = []
+        self.abandoned: weakref.WeakSet[asyncio.Task[Any]] = weakref.WeakSet()
         self._awaited: object = None
         self._cell_tasks: list[weakref.ref[Any]] = []
         self._prune_at = _FEWEST_PRUNED
         self._closing: set[asyncio.Task[None]] = set()
         super().__init__()
 
-    def run_until_complete(self, future: Awaitable[Any]) -> Any:
+    def run_until_complete(self, future: Any, context: Context | None = None) -> Any:
         if not isinstance(future, Awaitable):
             raise TypeError(f"a coroutine or another awaitable is required, got {future!r}")
-        task = asyncio.ensure_future(future, loop=self)
+        held = len(self._held)
+        if self._depth >= _DEEPEST_SHARED_RUN:
+            self._held.extend(self._ready)
+            self._ready.clear()
+        if asyncio.iscoroutine(future):
+            task = self.create_task(future, context=context)
+        else:
+            task = asyncio.ensure_future(future, loop=self)
         try:
             self._run_until(task.done, task)
         except BaseException:
             if task.done() and not task.cancelled():
                 task.exception()  # It is being raised, so do not report it as never retrieved.
             raise
+        finally:
+            self._release(held)
         return task.result()
+
+    def _release(self, keep: int) -> None:
+        while len(self._held) > keep:
+            self._ready.appendleft(self._held.pop())
 
     def run_forever(self) -> None:
         try:
@@ -75,6 +99,8 @@ class Loop(asyncio.BaseEventLoop):
         while timers and timers[0]._cancelled:
             heapq.heappop(timers)._scheduled = False
 
+        if not (ready or timers or self.unanswered):
+            self._release(0)
         if not ready:
             if not timers and not self.unanswered:
                 raise errors.DeadlockError(tracebacks.describe_deadlock(asyncio.all_tasks(self)))
@@ -132,20 +158,35 @@ class Loop(asyncio.BaseEventLoop):
         self._closing.add(task)
         task.add_done_callback(self._closing.discard)
 
-    def cancel_tasks(self, keep: set[asyncio.Task[Any]]) -> None:
-        while left := asyncio.all_tasks(self) - keep:
+    def cancel_tasks(self, chosen: Callable[[asyncio.Task[Any]], bool]) -> int:
+        """Returns how many were unfinished."""
+        unfinished = set()
+        for _ in range(_CANCELLATIONS):
+            left = [task for task in asyncio.all_tasks(self) if chosen(task)]
+            if not left:
+                break
             # By name, which counts up, because the order of a set of tasks follows their addresses.
-            ordered = sorted(left, key=lambda task: (len(task.get_name()), task.get_name()))
-            for task in ordered:
+            left.sort(key=lambda task: (len(task.get_name()), task.get_name()))
+            for task in left:
                 if task not in self._closing:
+                    unfinished.add(task)
                     task.cancel()
-            self.run_until_complete(asyncio.wait(ordered))
+            # Cleaning up may take a tool call, however long that is.
+            while self.run_until_complete(asyncio.wait(left, timeout=_CLEAN_UP_SECONDS))[1]:
+                if not self.unanswered:
+                    break
+        return len(unfinished)
 
-    def end_cell(self) -> None:
+    def end_cell(self, succeeded: bool) -> None:
         if not (self._cell_tasks or self._ready or self._scheduled or self.unanswered):
             return
         try:
-            self.cancel_tasks(keep=set())
+            unfinished = self.cancel_tasks(lambda task: task not in self.abandoned)
+            if unfinished:
+                self.abandoned.update(asyncio.all_tasks(self))
+            if unfinished and succeeded:
+                note = f"unfinished tasks ({unfinished}) were cancelled; await what must finish."
+                print(f"toolcell: {note}", file=sys.stderr)
             # CPython reports these as it exits, at the latest, and a session never does.
             for reference in self._cell_tasks:
                 if (task := reference()) is not None and task._log_traceback:
@@ -188,47 +229,3 @@ class Loop(asyncio.BaseEventLoop):
 
 
 LOOP = Loop()
-
-
-class Runner:
-    """`asyncio.Runner`, cancelling only the tasks that were made under it."""
-
-    def __init__(self, *, debug: bool | None = None, loop_factory: Any = None) -> None:
-        self._outer_tasks = asyncio.all_tasks(LOOP)
-
-    def __enter__(self) -> Runner:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def get_loop(self) -> Loop:
-        return LOOP
-
-    def run(self, coro: Any, *, context: Any = None) -> Any:
-        return LOOP.run_until_complete(
-            coro if context is None else LOOP.create_task(coro, context=context)
-        )
-
-    def close(self) -> None:
-        LOOP.cancel_tasks(keep=self._outer_tasks)
-
-
-def run(main: Awaitable[Any], *, debug: bool | None = None, loop_factory: Any = None) -> Any:
-    with Runner() as runner:
-        return runner.run(main)
-
-
-class _Policy(events._BaseDefaultEventLoopPolicy):
-    def get_event_loop(self) -> Loop:
-        return LOOP
-
-    def new_event_loop(self) -> Loop:
-        return LOOP
-
-
-def install() -> None:
-    events._set_event_loop_policy(_Policy())
-    for module in (asyncio, asyncio.runners):
-        vars(module).update(run=run, Runner=Runner)
-    sys.set_asyncgen_hooks(finalizer=LOOP.close_generator)

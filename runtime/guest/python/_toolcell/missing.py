@@ -1,5 +1,6 @@
 """What the sandbox lacks says so and names what to use. The host enforces; this only explains."""
 
+import asyncio
 import concurrent.futures
 import os
 import socket
@@ -25,7 +26,6 @@ _MODULE_ADVICE = {
         "numpy scipy sklearn": f"{_PACKAGES} Use math, statistics and lists.",
         "pytz dateutil": f"{_PACKAGES} Use datetime and zoneinfo.",
         "bs4 lxml": f"{_PACKAGES} Use html.parser or xml.etree.",
-        "nest_asyncio": "It is not needed here: asyncio.run works at any depth.",
         "pydantic attrs": f"{_PACKAGES} Use dataclasses.",
         "_bz2 _lzma _zstd": "This format is missing. The sandbox has zlib, gzip and zipfile.",
     }.items()
@@ -87,6 +87,7 @@ def install() -> None:
         (urllib.request.UnknownHandler, "unknown_open", no_network),
         (subprocess.Popen, "__init__", no_processes),
         (os, "system popen fork execv execvp", no_processes),
+        (asyncio.BaseEventLoop, "subprocess_shell subprocess_exec", no_processes),
         (concurrent.futures, "ProcessPoolExecutor", no_processes),
         (threading.Thread, "start", _refusal(RuntimeError, _THREADS)),
         (threading.Condition, "wait", _wait_unless_endless),

@@ -1,5 +1,6 @@
 """Brings the interpreter to the state that every session starts from, during the bake."""
 
+import atexit
 import builtins
 import gc
 import importlib
@@ -11,9 +12,10 @@ import os
 import sys
 import tempfile
 import time
+import weakref
 from typing import Any
 
-from . import calls, cell, errors, host, loop, missing, stdlib, streams, strftime, tracebacks
+from . import calls, cell, errors, host, missing, runner, stdlib, streams, strftime, tracebacks
 
 # Importing these in a script costs nothing. The rest of the library is imported on demand.
 _PRELOADED = """
@@ -35,7 +37,7 @@ def prepare() -> None:
     stdlib.install()
     for name in _PRELOADED.split():
         importlib.import_module(name)
-    loop.install()
+    runner.install()
     missing.install()
     streams.install()
     tracebacks.install()
@@ -97,6 +99,9 @@ def _warm_up() -> None:
 
 
 def _forget_the_bake() -> None:
+    # Exit handlers run at each cell's end, so the library's own must not: the session goes on.
+    atexit._clear()
+    weakref.finalize._registered_with_atexit = True  # type: ignore[attr-defined]
     os.environ.clear()
     sys.path[:] = [""]
     sys.path_importer_cache.clear()

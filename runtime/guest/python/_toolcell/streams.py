@@ -10,9 +10,35 @@ from typing import Any
 
 _streams: dict[str, io.TextIOWrapper] = {}
 _opened: weakref.WeakSet[Any] = weakref.WeakSet()
+_SETTINGS: dict[str, Any] = {
+    "encoding": "utf-8",
+    "errors": "backslashreplace",
+    "write_through": True,
+}
+
+
+class _Output(io.FileIO):
+    def close(self) -> None:
+        """Logging handlers and later cells still hold it."""
+
+
+class _StandsForItsBase(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        base = cls.__base__ if cls is _TextIOWrapper else None
+        return isinstance(instance, base) if base else super().__instancecheck__(instance)
+
+
+class _TextIOWrapper(io.TextIOWrapper, metaclass=_StandsForItsBase):  # type: ignore[metaclass]
+    """Scripts wrap `sys.stdout.buffer` to set its encoding. That must not start buffering."""
+
+    def __init__(self, buffer: Any, *args: Any, **options: Any) -> None:
+        super().__init__(buffer, *args, **options)
+        if isinstance(buffer, _Output):
+            self.reconfigure(write_through=True)
 
 
 def install() -> None:
+    vars(io)["TextIOWrapper"] = _TextIOWrapper
     plain_open = io.open
 
     @functools.wraps(plain_open)
@@ -37,22 +63,12 @@ def restore() -> None:
     """Flushes the script's streams and puts back unbuffered ones, whose output survives a kill."""
     for descriptor, name in ((1, "stdout"), (2, "stderr")):
         current, ours = getattr(sys, name, None), _streams.get(name)
-        try:
-            if current is not None:
-                current.flush()
-        except Exception:
-            pass  # The script closed or broke it.
-        # Freeing the script's wrapper closes the file under it, so that comes before the check.
-        setattr(sys, name, ours)
-        del current
-        if not _is_usable(ours):
-            raw = io.FileIO(descriptor, "w", closefd=False)
-            ours = _streams[name] = io.TextIOWrapper(
-                raw, "utf-8", "backslashreplace", write_through=True
-            )
-            setattr(sys, name, ours)
+        if current is not ours:
+            with contextlib.suppress(Exception):  # The script may have put anything there.
+                current.flush()  # type: ignore[union-attr]
+        if ours is None or ours.buffer is None:
+            ours = _streams[name] = _TextIOWrapper(_Output(descriptor, "w"), **_SETTINGS)
             setattr(sys, f"__{name}__", ours)
-
-
-def _is_usable(stream: io.TextIOWrapper | None) -> bool:
-    return stream is not None and stream.buffer is not None and not stream.closed
+        elif (ours.encoding, ours.write_through) != ("utf-8", True):
+            ours.reconfigure(**_SETTINGS)
+        setattr(sys, name, ours)

@@ -32,9 +32,9 @@ def install() -> None:
 
 
 def report(error: BaseException) -> None:
-    if advice := missing.advice_for(error):
-        error.add_note(advice)
     traceback.print_exception(error, file=sys.stderr)
+    if advice := missing.advice_for(error):
+        print(advice, file=sys.stderr)
 
 
 def describe_deadlock(tasks: Iterable[asyncio.Task[Any]]) -> str:

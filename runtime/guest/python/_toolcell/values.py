@@ -7,6 +7,7 @@ import json
 import os
 import types
 import uuid
+from collections import UserString
 from collections.abc import Callable, Iterable, Mapping, Set
 from decimal import Decimal
 from fractions import Fraction
@@ -34,7 +35,7 @@ def _convert(value: Any) -> Any:
             return float(value)
         case enum.Enum():
             return value.value
-        case uuid.UUID() | os.PathLike():
+        case uuid.UUID() | os.PathLike() | UserString():
             return str(value)
         case Mapping():
             return dict(value)
@@ -124,7 +125,28 @@ class _RecordWithMethodNames(Record):
                 "__reduce_ex__": lambda this, _: (kind, (kind(this),)),
             }
             field = self[name] = type(kind.__name__, (kind,), members)(field)
-        return field if callable(field) else found
+        elif not callable(field):
+            return _CallableConstant(field, found)
+        return field
+
+
+class _CallableConstant:
+    """Stands for None or a bool, which cannot be subclassed."""
+
+    def __init__(self, value: Any, method: Callable[..., Any]) -> None:
+        self._value, self._method = value, method
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._method(*args, **kwargs)
+
+    def __bool__(self) -> bool:
+        return bool(self._value)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self._value == other)
+
+    def __repr__(self) -> str:
+        return repr(self._value)
 
 
 _DICT_METHODS = frozenset(name for name in vars(dict) if not name.startswith("_"))

@@ -36,6 +36,8 @@ pub(super) struct Cell {
     /// The limits that refused the script something, and so can be what it fails on.
     pub refusals: HashSet<Limit>,
     pub accepted: u64,
+    /// When the guest last went on from a wait for replies.
+    woken: Option<Instant>,
     /// What had been printed when the guest was given up, in case the cell is cancelled before it wakes.
     pub hibernated_output: Option<Box<CellResult>>,
     /// Accepted, and waiting for the loop to go idle or for room in flight.
@@ -61,6 +63,7 @@ impl Cell {
             streamed: Default::default(),
             refusals: HashSet::new(),
             accepted: 0,
+            woken: None,
             hibernated_output: None,
             queued: VecDeque::new(),
             pending: BTreeMap::new(),
@@ -141,6 +144,13 @@ impl Cell {
 
     /// Takes the replies that answer a pending call in time, and expires the calls that are overdue.
     pub(super) fn receive(&mut self, replies: Vec<Reply>, limits: &Limits, now: Instant) {
+        // While the script ran, the host could deliver nothing, so that time is not held against a call.
+        if let Some(woken) = self.woken.take() {
+            self.pending
+                .values_mut()
+                .flat_map(|call| &mut call.expires)
+                .for_each(|expires| *expires += now - woken);
+        }
         let is_overdue = |call: &Call| call.expires.is_some_and(|expires| expires <= now);
         let overdue: Vec<Call> = self
             .pending
@@ -170,7 +180,8 @@ impl Cell {
         !self.pending.is_empty() || !self.cancelled.is_empty()
     }
 
-    pub(super) fn take_replies(&mut self) -> Vec<(u64, ReplyKind, Arc<str>)> {
+    pub(super) fn take_replies(&mut self, now: Instant) -> Vec<(u64, ReplyKind, Arc<str>)> {
+        self.woken = Some(now);
         let replies = std::mem::take(&mut self.ready);
         for (_, kind, text) in &replies {
             self.count_reply(*kind, text);

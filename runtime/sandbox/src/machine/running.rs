@@ -109,7 +109,7 @@ impl Machine {
             return Some(Progress::NeedsGuest);
         };
         let replies = if wait.takes_replies {
-            cell.take_replies()
+            cell.take_replies(now)
         } else {
             Vec::new()
         };
@@ -206,9 +206,7 @@ impl Machine {
             {
                 Outcome::Killed(Limit::Cpu)
             }
-            Outcome::Busy | Outcome::Waiting | Outcome::Done { .. } if !is_paid => {
-                Outcome::Killed(Limit::RuntimeMemory)
-            }
+            Outcome::Busy | Outcome::Waiting if !is_paid => Outcome::Killed(Limit::RuntimeMemory),
             outcome => outcome,
         }
     }
