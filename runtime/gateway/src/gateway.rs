@@ -6,7 +6,7 @@ use toolcell::Runtime;
 use toolcell_mcp::McpServers;
 
 use crate::containers::Containers;
-use crate::messages::ToolsetCache;
+use crate::messages::{Attempts, ToolsetCache};
 use crate::metrics::Metrics;
 use crate::upstream::Upstream;
 use crate::{Config, Error};
@@ -18,6 +18,7 @@ pub(crate) struct Gateway {
     pub(crate) mcp: Option<McpServers>,
     pub(crate) containers: Containers,
     pub(crate) toolsets: ToolsetCache,
+    pub(crate) attempts: Attempts,
     pub(crate) metrics: Arc<Metrics>,
 }
 
@@ -37,6 +38,7 @@ impl Gateway {
             mcp,
             containers,
             toolsets: ToolsetCache::default(),
+            attempts: Attempts::default(),
             metrics,
         })
     }
@@ -52,6 +54,6 @@ pub(crate) struct Client {
     pub(crate) api_version: Option<String>,
     pub(crate) betas: Vec<String>,
     pub(crate) request_id: String,
-    /// Whether its SDK says that it has sent this request before.
-    pub(crate) is_retry: bool,
+    /// Whether it has sent this request before, if its SDK says.
+    pub(crate) is_retry: Option<bool>,
 }

@@ -108,9 +108,13 @@ impl Object {
         self.0.extend(other.0);
     }
 
+    pub(crate) fn drop_nulls(&mut self) {
+        self.0.retain(|_, value| value.get() != "null");
+    }
+
     /// Undoes what an SDK does to a block that it echoes: reordered keys and added nulls.
     pub(crate) fn normalized(mut self) -> Self {
-        self.0.retain(|_, value| value.get() != "null");
+        self.drop_nulls();
         self.0
             .sort_by(|a, _, b, _| (a != "type", a).cmp(&(b != "type", b)));
         self

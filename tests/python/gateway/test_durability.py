@@ -232,7 +232,7 @@ def test_expired_containers_are_deleted(serve, upstream, tmp_path):
                 database.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in tables
             ]
 
-        assert rows() == [1, 1, 1]
+        assert rows() == [1, 1, 2]
         wait_until(lambda: rows() == [0, 0, 0])
     response = gateway.post(chat.prepare("row"))
     assert response.status == 404 and "expired" in response.message

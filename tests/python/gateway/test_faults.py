@@ -82,6 +82,38 @@ def test_broken_direct_arguments_never_reach_the_client(gateway, upstream, strea
         chat.answer("cold")
 
 
+def test_a_broken_call_beside_a_good_one_is_corrected(gateway, upstream, stream):
+    a, b = {"key": "a"}, {"key": "b"}
+    upstream.play([call("weather", '{"key": '), call("weather", b)])
+    upstream.play([call("weather", a), call("weather", b)])
+    assert [made.input for made in Chat(gateway, [WEATHER], stream).say().content] == [a, b]
+    broken, good = results(upstream.requests[1])
+    assert "not a valid JSON object" in broken and "Not run" in good
+
+
+@pytest.mark.parametrize("name", ["bash_code_execution", "text_editor_code_execution"])
+def test_a_call_of_a_hosted_sub_tool_is_corrected(gateway, upstream, name):
+    upstream.play([call(name, {"command": "ls"})], [text("Sorry.")])
+    assert kinds(Chat(gateway).say()) == ["text"]
+    assert f"no `{name}`" in results(upstream.requests[1])[0]
+
+
+def test_a_dropped_container_is_found_past_a_script_that_has_not_started(serve, upstream):
+    upstream.play([code(ECHO), code("print(2)")], [text("Done.")])
+    chat = Chat(serve())
+    chat.say()
+    chat.container = None
+    assert [block.content.stdout for block in chat.answer("row").content[:2]] == ["row\n", "2\n"]
+
+
+def test_a_dropped_container_is_found_in_a_mixed_turn(serve, upstream):
+    upstream.play([code("x = 5")], [code("print(x)"), call("weather", {})], [text("Done.")])
+    chat = Chat(serve(), [CODE, LOOKUP, WEATHER])
+    chat.say()
+    chat.container = None
+    assert output(chat.answer("sunny")).stdout == "5\n"
+
+
 def test_a_call_that_max_tokens_cut_off_is_dropped(gateway, upstream, stream):
     upstream.play(Turn([text("So"), call("code_execution", '{"code": "pri')], "max_tokens"))
     reply = Chat(gateway, stream=stream).say()
@@ -179,9 +211,8 @@ def test_a_late_result_is_a_timeout_in_the_script(serve, upstream, tmp_path, res
         gateway.restart()
     upstream.play([text("Too late.")])
     result = output(chat.answer("row"))
-    assert (
-        result.stdout == "" and "TimeoutError: Calling tool ['lookup'] timed out" in result.stderr
-    )
+    line = "TimeoutError: Calling tool ['lookup'] timed out (no response after 0.2s)."
+    assert (result.stdout, result.stderr, result.return_code) == ("", line, 0)
 
 
 def test_a_container_belongs_to_its_key(serve, upstream):
@@ -198,10 +229,14 @@ def test_a_container_belongs_to_its_key(serve, upstream):
 
 
 def test_a_conversation_may_leave_a_paused_script_behind(serve, upstream):
-    chat = paused(serve(), upstream)
+    gateway = serve()
+    chat = paused(gateway, upstream)
+    late = chat.prepare("row")
     chat.messages.clear()
     upstream.play([code("print('new')")], [text("Done.")])
     assert output(chat.say("Never mind.")).stdout == "new\n"
+    response = gateway.post(late)
+    assert response.status == 400 and "another request ran code" in response.message
 
 
 def test_a_runaway_script_is_a_result(serve, upstream, tmp_path):

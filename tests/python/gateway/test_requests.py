@@ -49,6 +49,10 @@ REFUSED = [
     (request(messages=[]), "messages:"),
     (request(messages=[{"role": "robot", "content": "x"}]), "messages.0.role"),
     (request(messages=[{"role": "user", "content": 7}]), "messages.0.content"),
+    (request(system=3), "system:"),
+    (request(tool_choice="auto"), "tool_choice:"),
+    (request(tools=[CODE | {"input_examples": [{}]}]), "takes no input_examples"),
+    (request(tools=[BM25 | {"input_examples": [{}]}]), "takes no input_examples"),
     (request(tools=[7]), "tools.0"),
     (request(tools=[tool("a b")]), "tools.0.custom.name"),
     (request(tools=[WEATHER, WEATHER]), "must be unique"),
@@ -92,6 +96,22 @@ def test_bad_requests_are_refused_by_name(serve, upstream):
         assert response.json["error"]["type"] == "invalid_request_error"
         assert response.json["request_id"] == response.headers["request-id"]
     assert not upstream.requests
+
+
+@pytest.mark.parametrize("field", ["temperature", "top_p", "top_k"])
+def test_sampling_parameters_depend_on_the_version(serve, upstream, field):
+    gateway, body = serve(), request(**{field: 1})
+    refused = gateway.post(body, headers={"anthropic-version": "2026-10-21"})
+    assert refused.status == 400 and field in refused.message
+    upstream.play([text("Hi.")])
+    gateway.post(body, headers={"anthropic-version": "2023-06-01"})
+    assert [sent[field] for sent in upstream.requests] == [1]
+
+
+def test_null_fields_are_not_passed_on(gateway, upstream):
+    upstream.play([text("Hi.")])
+    assert gateway.post(request(system=None, thread=None, temperature=None)).status == 200
+    assert None not in upstream.requests[0].values()
 
 
 def test_threads_are_refused_with_their_code(serve):

@@ -179,11 +179,21 @@ def test_a_script_reaches_only_tools_that_opt_in(serve, upstream):
     assert "NameError" in output(Chat(serve(), [CODE, LOOKUP, WEATHER]).say()).stderr
 
 
-def test_a_direct_call_of_a_code_only_tool_goes_back_to_the_model(gateway, upstream, stream):
-    upstream.play([call("lookup", {})], [code("await lookup({})")])
-    reply = Chat(gateway, stream=stream).say()
-    assert kinds(reply) == ["server_tool_use", "tool_use"]
-    assert "cannot be called directly" in results(upstream.requests[1])[0]
+def test_a_direct_call_of_a_code_only_tool_reaches_the_client(gateway, upstream, stream):
+    upstream.play([call("lookup", {})], [text("Done.")])
+    chat = Chat(gateway, stream=stream)
+    [made] = chat.say().content
+    assert (made.name, made.caller.type) == ("lookup", "direct")
+    chat.answer("row")
+    assert results(upstream.requests[1]) == ["row"]
+
+
+@pytest.mark.parametrize("rule", ["allow = false", "needs_approval = true"])
+def test_a_direct_call_is_no_way_around_the_policy(serve, upstream, tmp_path, rule):
+    (tmp_path / "policy.toml").write_text(f'[[rules]]\ntools = "lookup"\n{rule}\n')
+    upstream.play([call("lookup", {})], [text("No.")])
+    assert kinds(Chat(serve("--policy", tmp_path / "policy.toml")).say()) == ["text"]
+    assert "The policy does not let" in results(upstream.requests[1])[0]
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,12 @@ use toolcell::{Call, Catalog, Reply, Session, Step};
 use tracing::{Instrument, Span, info_span};
 
 use super::store::{Commit, Head, in_time};
-use super::{Containers, cell_alias, now};
+use super::{Containers, cell_alias, latest_alias, now};
 use crate::ApiError;
 use crate::json::to_text;
 
 const MAXIMUM_AGE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+const DISPLACED_KEPT: usize = 16;
 
 /// What is stored beside the journal. It is rewritten at each step, so it stays small.
 #[derive(Default, Serialize, Deserialize)]
@@ -31,6 +32,10 @@ struct State {
     cell: Option<String>,
     /// When each pending call was handed out.
     issued: IndexMap<String, i64>,
+    /// The latest cells that were cancelled to make way for another.
+    displaced: Vec<String>,
+    /// The request that made the latest commit.
+    last_request: String,
 }
 
 /// A session in memory.
@@ -62,6 +67,7 @@ pub(crate) struct Container<'a> {
     state: State,
     remembered: Option<String>,
     new_aliases: Vec<String>,
+    moved_alias: Option<String>,
 }
 
 impl<'a> Container<'a> {
@@ -86,6 +92,7 @@ impl<'a> Container<'a> {
             },
             remembered: None,
             new_aliases: Vec::new(),
+            moved_alias: None,
         }
     }
 
@@ -95,6 +102,16 @@ impl<'a> Container<'a> {
         (self.version, self.expires_at, self.remembered) =
             (head.version, head.expires_at, head.response);
         Ok(self)
+    }
+
+    /// Lets a retry of the request find this container, as of the next commit.
+    pub(crate) fn findable_by_request(mut self) -> Self {
+        self.moved_alias = Some(latest_alias(&self.owner, &self.request));
+        self
+    }
+
+    pub(crate) fn was_last_used_by_request(&self) -> bool {
+        self.state.last_request == self.request
     }
 
     pub(crate) fn id(&self) -> &str {
@@ -306,6 +323,17 @@ impl<'a> Container<'a> {
         Ok(self.record(step))
     }
 
+    /// Cancels the waiting cell to make way for another.
+    pub(crate) async fn displace(&mut self) -> Result<(), ApiError> {
+        self.state.displaced.splice(..0, self.state.cell.clone());
+        self.state.displaced.truncate(DISPLACED_KEPT);
+        self.cancel().await.map(drop)
+    }
+
+    pub(crate) fn was_displaced(&self, cell: &str) -> bool {
+        self.state.displaced.iter().any(|id| id == cell)
+    }
+
     fn record(&mut self, step: Step) -> &Step {
         let metrics = &self.containers.metrics;
         let live = self
@@ -373,6 +401,7 @@ impl<'a> Container<'a> {
                 Err(error) => return Err(error.into()),
             }
         }
+        self.state.last_request.clone_from(&self.request);
         let started = std::time::Instant::now();
         let (state, response) = (
             to_text(&self.state),
@@ -388,6 +417,7 @@ impl<'a> Container<'a> {
             response: &response,
             journal: &journal,
             aliases: &self.new_aliases,
+            moved_alias: self.moved_alias.as_deref(),
         };
         if !in_time(self.containers.store.commit(step)).await? {
             return Err(ApiError::lost_race());
@@ -398,6 +428,7 @@ impl<'a> Container<'a> {
             .observe(started.elapsed().as_secs_f64());
         self.version += 1;
         self.new_aliases.clear();
+        self.moved_alias = None;
         if let Some(live) = self.live.as_mut() {
             live.version = Some(self.version);
         }

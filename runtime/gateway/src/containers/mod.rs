@@ -85,13 +85,26 @@ impl Containers {
         Ok(in_time(self.store.find_alias(&cell_alias(owner, cell))).await?)
     }
 
-    /// Claims the container that an earlier, failed attempt at this request left behind.
-    pub(crate) async fn claim_abandoned(
+    /// The container of an earlier attempt at a request that names none. Any attempt claims one that
+    /// a failure left behind. Only a retry is given one whose response was sent.
+    pub(crate) async fn find_by_request(
         &self,
         owner: &str,
         request: &str,
+        is_retry: bool,
     ) -> Result<Option<String>, ApiError> {
-        Ok(in_time(self.store.take_alias(&request_alias(owner, request))).await?)
+        let latest = latest_alias(owner, request);
+        if let Some(id) = in_time(self.store.take_alias(&request_alias(owner, request))).await? {
+            in_time(self.store.move_alias(&latest, &id)).await?;
+            return Ok(Some(id));
+        }
+        let found = in_time(self.store.find_alias(&latest)).await?;
+        if found.is_some() && !is_retry {
+            // Retries from now on are of this attempt, not of that one.
+            in_time(self.store.take_alias(&latest)).await?;
+            return Ok(None);
+        }
+        Ok(found)
     }
 
     /// Leaves a container whose id its client never learned for the next attempt at the request.
@@ -178,6 +191,10 @@ fn cell_alias(owner: &str, cell: &str) -> String {
 
 fn request_alias(owner: &str, request: &str) -> String {
     ids::digest(["request", owner, request])
+}
+
+fn latest_alias(owner: &str, request: &str) -> String {
+    ids::digest(["latest", owner, request])
 }
 
 /// Milliseconds since 1970.

@@ -29,10 +29,14 @@ pub(super) struct Commit<'a> {
     pub(super) response: &'a str,
     pub(super) journal: &'a [u8],
     pub(super) aliases: &'a [String],
+    /// An alias that is taken from whichever container has it.
+    pub(super) moved_alias: Option<&'a str>,
 }
 
 const ADD_ALIAS: &str =
     "INSERT INTO aliases (name, container) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+const MOVE_ALIAS: &str = "INSERT INTO aliases (name, container) VALUES ($1, $2)
+     ON CONFLICT (name) DO UPDATE SET container = excluded.container";
 
 impl Store {
     pub(super) async fn open(url: Option<&str>) -> Result<Self, Error> {
@@ -123,12 +127,28 @@ impl Store {
                 return Ok(false);
             }
         }
+        if let Some(alias) = step.moved_alias {
+            query(MOVE_ALIAS)
+                .bind(alias)
+                .bind(step.container)
+                .execute(&mut *transaction)
+                .await?;
+        }
         transaction.commit().await?;
         Ok(true)
     }
 
     pub(super) async fn add_alias(&self, name: &str, id: &str) -> sqlx::Result<()> {
         query(ADD_ALIAS)
+            .bind(name)
+            .bind(id)
+            .execute(&self.0)
+            .await
+            .map(drop)
+    }
+
+    pub(super) async fn move_alias(&self, name: &str, id: &str) -> sqlx::Result<()> {
+        query(MOVE_ALIAS)
             .bind(name)
             .bind(id)
             .execute(&self.0)

@@ -120,7 +120,7 @@ fn identify(app: &App, headers: &HeaderMap, request_id: &str) -> Result<Client, 
             .map(|beta| beta.trim().to_owned())
             .collect(),
         request_id: request_id.to_owned(),
-        is_retry: header("x-stainless-retry-count").is_some_and(|count| count != "0"),
+        is_retry: header("x-stainless-retry-count").map(|count| count != "0"),
     })
 }
 

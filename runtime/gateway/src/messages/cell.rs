@@ -1,7 +1,7 @@
 //! One step of a `code_execution` call.
 
 use indexmap::IndexMap;
-use toolcell::Call;
+use toolcell::{Call, Limit};
 
 use super::history::Answer;
 use super::tool_rules::CALLER_2026;
@@ -72,7 +72,7 @@ pub(super) async fn run(
         (None, Some(code)) => {
             // The conversation has moved on from a script that never got its results.
             if container.waiting_cell().is_some() {
-                container.cancel().await?;
+                container.displace().await?;
             }
             container.start(&id, &code).await?
         }
@@ -87,11 +87,17 @@ pub(super) async fn run(
                 .collect(),
         ));
     };
+    // The service reports a call that timed out as that one line, and as a success.
+    let timeout = result
+        .stderr
+        .rfind("TimeoutError: Calling tool")
+        .filter(|_| result.limit == Some(Limit::CallTime))
+        .and_then(|start| result.stderr[start..].lines().next());
     finished(object! {
         "type": "code_execution_result",
         "stdout": result.stdout,
-        "stderr": result.stderr,
-        "return_code": result.return_code,
+        "stderr": timeout.unwrap_or(&result.stderr),
+        "return_code": if timeout.is_some() { 0 } else { result.return_code },
         "content": [(); 0],
     })
 }
@@ -101,6 +107,11 @@ fn check_answers(
     cell: &str,
     answers: &IndexMap<String, Answer>,
 ) -> Result<(), ApiError> {
+    if container.was_displaced(cell) {
+        return Err(ApiError::invalid(format!(
+            "messages: the script `{cell}` was cancelled, because another request ran code in its container while it waited for these results. A container runs one script at a time: give each conversation its own."
+        )));
+    }
     let issued: Vec<String> = container.issued().map(ids::programmatic).collect();
     if let Some(id) = answers
         .keys()

@@ -24,8 +24,8 @@ pub(super) struct History {
     pub(super) transcript: Transcript,
     /// The results for a paused script that the history ends with, by `tool_use` id.
     pub(super) answers: IndexMap<String, Answer>,
-    /// The latest cell since the user last spoke.
-    pub(super) latest_cell: Option<String>,
+    /// The cells since the user last spoke.
+    cells: Vec<String>,
     /// Whether a system message adds or removes tools.
     pub(super) changes_tools: bool,
 }
@@ -48,6 +48,11 @@ struct Reader {
 }
 
 impl History {
+    /// The cells that may lead to the container. Those still waiting their turn do not.
+    pub(super) fn recent_cells(&self) -> &[String] {
+        &self.cells[self.cells.len().saturating_sub(MAX_OPEN_CALLS + 1)..]
+    }
+
     pub(super) fn read(json: &str) -> Result<Self, ApiError> {
         let messages: Vec<Object> = parse(json, "messages")?;
         if messages.is_empty() || messages.len() > MAX_MESSAGES {
@@ -137,7 +142,7 @@ impl Reader {
             self.programmatic.insert(id);
         } else if !self.programmatic.contains(&*block.text("tool_use_id")) {
             if ServerTool::of(&block) == Some(ServerTool::Code) {
-                self.history.latest_cell = Some(id);
+                self.history.cells.push(id);
             }
             self.history.transcript.add_assistant(block);
         }
@@ -149,7 +154,7 @@ impl Reader {
             if self.answering && self.history.transcript.open_call().is_some() {
                 return Err("while code execution or another server tool is waiting, the user message may hold only `tool_result` blocks".into());
             }
-            self.history.latest_cell = None;
+            self.history.cells.clear();
             self.history.transcript.add_user(block);
             return Ok(());
         }

@@ -3,6 +3,7 @@
 //! What the model is sent is a function of the request's tools and history alone. That keeps the
 //! prompt's prefix stable from turn to turn, and lets any replica serve any request.
 
+mod attempts;
 mod cell;
 mod history;
 mod mcp;
@@ -15,6 +16,7 @@ mod toolset;
 mod transcript;
 mod turn;
 
+pub(crate) use attempts::Attempts;
 pub(crate) use output::Listener;
 pub(crate) use request::Request;
 pub(crate) use search::keyword_search_tool;
@@ -37,6 +39,7 @@ pub(crate) async fn create(
 ) -> Result<Object, ApiError> {
     let upstream = upstream(gateway)?;
     request.require_max_tokens()?;
+    request.check_sampling(client.api_version.as_deref())?;
     let tools = gateway.toolsets.get(gateway, &request).await?;
     let mut attempt = 1;
     loop {

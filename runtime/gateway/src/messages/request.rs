@@ -8,6 +8,9 @@ use crate::error::parse;
 use crate::json::{Object, compact, object, to_text};
 use crate::{ApiError, ids};
 
+/// The first API version that has no sampling parameters.
+const WITHOUT_SAMPLING: &str = "2026-10-21";
+
 pub(crate) struct Request {
     /// Every field but `messages`, `container` and `stream`.
     pub(super) fields: Object,
@@ -26,6 +29,7 @@ struct ContainerParams {
 impl Request {
     pub(crate) fn parse(body: &str) -> Result<Self, ApiError> {
         let mut fields: Object = parse(body, "")?;
+        fields.drop_nulls();
         if fields.has("thread") {
             let mut error = ApiError::invalid(
                 "This gateway does not offer message threads: send the whole history.",
@@ -39,6 +43,16 @@ impl Request {
             fields.raw("model").ok_or_else(|| required("model"))?.get(),
             "model",
         )?;
+        if fields.has("tool_choice") && !fields.object("tool_choice").has("type") {
+            return Err(ApiError::invalid(
+                r#"tool_choice: an object with a type is required, such as {"type": "auto"}"#,
+            ));
+        }
+        if fields.has("system") && fields.blocks("system").is_none() {
+            return Err(ApiError::invalid(
+                "system: a string or a list of content blocks is required",
+            ));
+        }
         let messages = fields
             .remove("messages")
             .ok_or_else(|| required("messages"))?;
@@ -63,6 +77,20 @@ impl Request {
             .raw("max_tokens")
             .ok_or_else(|| required("max_tokens"))?;
         parse::<u64>(max_tokens.get(), "max_tokens").map(drop)
+    }
+
+    pub(super) fn check_sampling(&self, api_version: Option<&str>) -> Result<(), ApiError> {
+        let given = ["temperature", "top_p", "top_k"]
+            .into_iter()
+            .find(|field| self.fields.has(field));
+        match given.zip(api_version) {
+            Some((field, version)) if version >= WITHOUT_SAMPLING => {
+                Err(ApiError::invalid(format!(
+                    "{field}: not accepted under anthropic-version {version}. Leave it out, or use version 2023-06-01."
+                )))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Equal for a request and its retry, whether or not either is streamed.

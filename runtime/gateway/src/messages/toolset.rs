@@ -45,6 +45,19 @@ impl Toolset {
         self.shown.contains(name)
     }
 
+    /// Whether a direct call may go to the client. `allowed_callers` only steers the model,
+    /// but a direct call is no way around the policy.
+    pub(super) fn permits_direct_call(&self, name: &str, policy: &Policy) -> bool {
+        let is_free = |tool: &toolcell::Tool| {
+            !policy
+                .access(name, tool.read_only(), tool.destructive())
+                .needs_approval
+        };
+        !self.names.contains(name)
+            || self.is_shown(name)
+            || self.catalog.get(name).is_some_and(is_free)
+    }
+
     fn new(
         entries: Vec<Object>,
         policy: &Policy,
@@ -129,6 +142,12 @@ impl Toolset {
         } else {
             family
         };
+        let runs_on_server = ServerTool::named(family).is_some()
+            || kind.starts_with("web_search_")
+            || kind.starts_with("web_fetch_");
+        if runs_on_server && tool_rules::examples(entry).is_some() {
+            return refuse(format!("the server tool `{kind}` takes no input_examples"));
+        }
         match ServerTool::named(family) {
             Some(_) if name != family => {
                 return refuse(format!("the name of a `{kind}` tool must be '{family}'"));

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::attempts::Attempt;
 use super::cell::{self, Outcome};
 use super::output::{Draft, Listener, Output};
 use super::toolset::Toolset;
@@ -15,8 +16,10 @@ use crate::{ApiError, ids};
 
 /// How often in a row the model is told to mend a call before the request fails.
 const CORRECTIONS: u32 = 2;
-/// How long an equal request is taken for the retry of one that failed before it had a container.
+/// How long an equal request is taken for the retry of one that had no container.
 const RETRY_WINDOW: Duration = Duration::from_secs(30 * 60);
+/// Sub-tools of the hosted service, which a model may call from habit.
+const SUB_TOOLS: [&str; 2] = ["bash_code_execution", "text_editor_code_execution"];
 
 pub(super) struct Turn<'a> {
     gateway: &'a Gateway,
@@ -34,6 +37,8 @@ pub(super) struct Turn<'a> {
     container_is_known: bool,
     /// Whether the response holds the outcome of something that must not run again.
     has_effects: bool,
+    /// Held by a request that came without a container.
+    attempt: Option<Attempt>,
 }
 
 impl<'a> Turn<'a> {
@@ -58,6 +63,7 @@ impl<'a> Turn<'a> {
             container: None,
             container_is_known: false,
             has_effects: false,
+            attempt: None,
         }
     }
 
@@ -69,17 +75,20 @@ impl<'a> Turn<'a> {
         self.open_container().await?;
         let outcome = self.complete().await;
         let undelivered = outcome.is_err() || self.listener.gone.is_cancelled();
-        if undelivered
-            && !self.container_is_known
-            && let Some(container) = self
-                .container
-                .as_ref()
-                .filter(|container| container.is_stored())
-        {
-            self.gateway
-                .containers
-                .abandon(container.id(), &self.client.owner, &self.key)
-                .await?;
+        let stored = self
+            .container
+            .as_ref()
+            .filter(|container| container.is_stored());
+        let lost_race = outcome.as_ref().is_err_and(|error| error.lost_race);
+        match (self.attempt.as_ref().filter(|_| undelivered), stored) {
+            (Some(_), Some(container)) => {
+                self.gateway
+                    .containers
+                    .abandon(container.id(), &self.client.owner, &self.key)
+                    .await?;
+            }
+            (Some(attempt), None) if !lost_race => self.gateway.attempts.note_fruitless(attempt),
+            _ => {}
         }
         outcome.map(|()| self.output.finish())
     }
@@ -91,7 +100,10 @@ impl<'a> Turn<'a> {
             &self.request.history,
         );
         let mut id = self.request.container.clone();
-        if let (None, Some(cell)) = (&id, &history.latest_cell) {
+        for cell in history.recent_cells().iter().rev() {
+            if id.is_some() {
+                break;
+            }
             id = containers.find_by_cell(owner, cell).await?;
         }
         self.container_is_known = id.is_some();
@@ -101,12 +113,21 @@ impl<'a> Turn<'a> {
             .values()
             .any(|tool| matches!(tool, ServerTool::Code | ServerTool::Mcp));
         if id.is_none() && can_have_effects {
-            id = containers.claim_abandoned(owner, &self.key).await?;
+            let is_retry = self.client.is_retry == Some(true);
+            let begin = self.gateway.attempts.begin(owner, &self.key, is_retry);
+            let attempt = self.listener.gone.run_until_cancelled(begin).await;
+            let attempt = self.attempt.insert(attempt.ok_or_else(client_left)?);
+            id = containers
+                .find_by_request(owner, &self.key, attempt.continues)
+                .await?;
         }
         if let Some(id) = id.filter(|id| id.starts_with(cell::CONTAINER)) {
             let container = containers.open(&id, owner, &self.key).await?;
-            self.container = container
-                .filter(|container| self.container_is_known || container.age() < RETRY_WINDOW);
+            // If another request has used it, its response did arrive, and this is another conversation.
+            self.container = container.filter(|container| {
+                self.container_is_known
+                    || (container.age() < RETRY_WINDOW && container.was_last_used_by_request())
+            });
         }
         match &self.container {
             None if self.request.container.is_some() => Err(ApiError::new(
@@ -129,8 +150,9 @@ impl<'a> Turn<'a> {
             return Ok(None);
         };
         // Results are given once, but a user may say the same words twice and mean it.
-        let may_be_meant =
-            self.container_is_known && self.transcript.ends_with_user() && !self.client.is_retry;
+        let may_be_meant = self.container_is_known
+            && self.transcript.ends_with_user()
+            && self.client.is_retry == Some(false);
         let last_id = draft
             .content
             .last()
@@ -227,15 +249,23 @@ impl<'a> Turn<'a> {
                 .get::<String>("stop_reason")
                 .unwrap_or_else(|| "end_turn".into());
             let is_whole = matches!(stop_reason.as_str(), "tool_use" | "end_turn");
+            let shapes: Vec<_> = content
+                .iter()
+                .enumerate()
+                .map(|(position, block)| {
+                    (position >= reported && block.kind() == "tool_use")
+                        .then(|| self.client_shape(block, is_whole))
+                })
+                .collect();
+            // The client's history has no place for a faulty call, so the model makes all of them again.
+            let is_faulty = is_whole && shapes.iter().flatten().any(Result::is_err);
             let mut faults = Vec::new();
-            for (position, block) in content.into_iter().enumerate() {
-                if position < reported || block.kind() != "tool_use" {
-                    self.add(block);
-                    continue;
-                }
-                match self.client_shape(&block, is_whole) {
-                    Ok(call) => self.add(call),
-                    Err(fault) => faults.push((block, fault)),
+            for (block, shape) in content.into_iter().zip(shapes) {
+                match shape {
+                    None => self.add(block),
+                    Some(Ok(call)) if !is_faulty => self.add(call),
+                    Some(Ok(_)) => faults.push((block, "Not run, because another call in this turn was refused. Call the tool again.".into())),
+                    Some(Err(fault)) => faults.push((block, fault)),
                 }
             }
             let mut ending = stop(&stop_reason);
@@ -266,7 +296,7 @@ impl<'a> Turn<'a> {
     }
 
     /// A model's call as the client is to see it, or what the model is told if it cannot be.
-    fn client_shape(&self, call: &Object, turn_is_whole: bool) -> Result<Object, &'static str> {
+    fn client_shape(&self, call: &Object, turn_is_whole: bool) -> Result<Object, String> {
         let (name, input) = (call.text("name"), call.get::<Object>("input"));
         let malformed = "The arguments were not a valid JSON object. Call the tool again.";
         let direct = object! {"type": "direct"};
@@ -287,8 +317,11 @@ impl<'a> Turn<'a> {
                     object! {"type": "server_tool_use", "id": ids::random("srvtoolu_"), "name": name, "input": input, "caller": direct},
                 )
             }
-            None if self.tools.names.contains(&*name) && !self.tools.is_shown(&name) => Err(
-                "This tool cannot be called directly. Call it from code_execution if it is listed there.",
+            None if SUB_TOOLS.contains(&&*name) && !self.tools.names.contains(&*name) => Err(format!(
+                "There is no `{name}` here. Use Python in code_execution, if you have that tool."
+            )),
+            None if !self.tools.permits_direct_call(&name, self.gateway.runtime.policy()) => Err(
+                "The policy does not let this tool be called directly. Call it from code_execution if it is listed there.".into(),
             ),
             None => Ok(call
                 .clone()
@@ -298,7 +331,7 @@ impl<'a> Turn<'a> {
     }
 
     /// The transcript plus calls that the client never sees, each answered by its fault.
-    fn with_corrections(&self, faults: Vec<(Object, &str)>) -> Transcript {
+    fn with_corrections(&self, faults: Vec<(Object, String)>) -> Transcript {
         let mut transcript = self.transcript.clone();
         for (call, _) in &faults {
             transcript.add_assistant(call.clone().with("input", &call.object("input")));
@@ -328,8 +361,7 @@ impl<'a> Turn<'a> {
             .gone
             .run_until_cancelled(self.upstream.complete(prompt, self.client, progress))
             .await;
-        let turn =
-            turn.unwrap_or_else(|| Err(ApiError::new(499, "The client closed the connection.")));
+        let turn = turn.unwrap_or_else(|| Err(client_left()));
 
         let metrics = &self.gateway.metrics;
         let status = turn.as_ref().map_or_else(ApiError::status, |_| 200);
@@ -377,10 +409,9 @@ impl<'a> Turn<'a> {
         let container = match self.container.take() {
             Some(container) => container,
             None => {
-                self.gateway
-                    .containers
-                    .create(cell::CONTAINER, &self.client.owner, &self.key)
-                    .await
+                let containers = &self.gateway.containers;
+                let created = containers.create(cell::CONTAINER, &self.client.owner, &self.key);
+                created.await.findable_by_request()
             }
         };
         self.container.insert(container)
@@ -397,6 +428,10 @@ impl<'a> Turn<'a> {
             None => Ok(()),
         }
     }
+}
+
+fn client_left() -> ApiError {
+    ApiError::new(499, "The client closed the connection.")
 }
 
 fn stop(reason: &str) -> Object {
