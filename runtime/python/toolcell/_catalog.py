@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, Literal, TypeAlias, Union
 
 from . import _functions, _native
+from ._errors import CatalogError
 from ._native import Call, Policy
 from ._values import definitions_json
 
@@ -68,6 +69,7 @@ class Catalog:
         self._children: list[Catalog] = []
         self._parts: list[_native.Catalog | Catalog] = []
         self._add(tools)
+        self._inherit()
         self._joined: tuple[tuple[_native.Catalog, ...], _native.Catalog] | None = None
         self._current()
 
@@ -106,6 +108,17 @@ class Catalog:
                 )
         if definitions:
             self._parts.insert(position, _parse(definitions_json(definitions)))
+
+    def _inherit(self) -> None:
+        """A model may have been given a child's prompt, so its convention must still hold."""
+        conventions = {child._convention for child in self._children} - {None}
+        if self._convention is None and conventions:
+            if len(conventions) > 1:
+                raise CatalogError("these catalogs differ in convention: give one as convention=")
+            self._convention = conventions.pop()
+        for child in self._children:
+            if self._ranker is None and len(self._parts) > 1:
+                self._ranker, self._fuse = child._ranker, child._fuse
 
     def _current(self) -> _native.Catalog:
         """The definitions as they are now: those of MCP servers can change."""

@@ -6,6 +6,8 @@ This is the only module that imports pydantic, and is itself imported at the fir
 import contextlib
 import functools
 import inspect
+import operator
+import sys
 import types
 import typing
 from collections.abc import Callable, Hashable
@@ -13,6 +15,7 @@ from inspect import Parameter
 from typing import Any
 
 import pydantic
+import typing_extensions
 from pydantic.json_schema import GenerateJsonSchema
 
 from . import _docstrings, _native
@@ -99,7 +102,30 @@ def _resolve(annotation: object, source: Any) -> Any:
         enclosed.update(inspect.getclosurevars(source).nonlocals)
     holder = types.SimpleNamespace(__annotations__={"hint": annotation})
     scope = getattr(source, "__globals__", {})
-    return typing.get_type_hints(holder, scope, enclosed, include_extras=True)["hint"]
+    hint = typing.get_type_hints(holder, scope, enclosed, include_extras=True)["hint"]
+    return hint if sys.version_info >= (3, 12) else _with_backported_dicts(hint, {})
+
+
+def _with_backported_dicts(hint: Any, copies: dict[type, Any]) -> Any:
+    """Before Python 3.12, pydantic takes only the `TypedDict` of `typing_extensions`."""
+    if typing.is_typeddict(hint):
+        if hint not in copies:
+            copy = copies[hint] = typing.cast(Any, typing_extensions.TypedDict)(hint.__name__, {})
+            for name in ("__doc__", "__module__", "__required_keys__", "__optional_keys__"):
+                setattr(copy, name, getattr(hint, name))
+            # Filled in afterwards, since a field may refer back to the class.
+            for name, field in typing.get_type_hints(hint, include_extras=True).items():
+                copy.__annotations__[name] = _with_backported_dicts(field, copies)
+        return copies[hint]
+    before = hint.__args__ if typing.get_args(hint) else ()
+    after = tuple(_with_backported_dicts(argument, copies) for argument in before)
+    if after == before:
+        return hint
+    if isinstance(hint, types.UnionType):
+        return functools.reduce(operator.or_, after)
+    if isinstance(hint, types.GenericAlias):
+        return types.GenericAlias(typing.get_origin(hint), after)
+    return hint.copy_with(after)
 
 
 def _as_keyword(parameter: Parameter, source: Any) -> Parameter:

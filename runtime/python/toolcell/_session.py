@@ -69,7 +69,10 @@ class Session:
         """
         # A short step never suspends, so a loop of them would starve every other task. The replies
         # wait here meanwhile, where a cancellation cannot lose them.
-        self._unsent.extend(replies)
+        for reply in replies:
+            if not isinstance(reply, Reply):
+                raise TypeError(f"resume() takes what call.reply(...) returns, not {reply!r:.80}")
+            self._unsent.append(reply)
         await asyncio.sleep(0)
         unsent, self._unsent = self._unsent, []
         return await self._resume(unsent)

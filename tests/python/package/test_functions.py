@@ -10,7 +10,7 @@ import threading
 import types
 import uuid
 import weakref
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypedDict
 
 import pydantic
 import pytest
@@ -349,3 +349,41 @@ async def test_a_list_that_changes_between_runs_is_read_again(runtime):
     printed(await runtime.run("await echo(1)", tools))
     tools[0] = toolcell.tool(echo, name="other")
     assert "NameError" in (await runtime.run("await echo(1)", tools)).stderr
+
+
+class Node(TypedDict):
+    name: str
+    children: "list[Node] | None"
+
+
+async def test_a_typed_dict_from_typing_describes_input_and_result(runtime):
+    def children(tree: Annotated[Node, "root"]) -> list[Node]:
+        return tree["children"]
+
+    assert "(tree: Node) -> list[Node" in toolcell.Catalog([children]).prompt()
+    code = "print(await children(tree=dict(name='a', children=[dict(name='b', children=None)])))"
+    result = await runtime.run(code + "\nawait children(tree={'name': 'a'})", tools=[children])
+    assert result.stdout == "[{'name': 'b', 'children': None}]\n"
+    assert "ToolArgumentError" in result.stderr
+
+
+async def test_a_catalog_keeps_its_convention_and_ranker_in_a_mixed_list(runtime):
+    def one() -> int:
+        return 1
+
+    def two() -> int:
+        return 2
+
+    blocking = toolcell.Catalog([one], convention="blocking", ranker=lambda query, tools: ["two"])
+    assert (await runtime.run("print(one() + two())", tools=[blocking, two])).stdout == "3\n"
+    assert toolcell.Catalog([blocking, two]).search("anything") == ["two"]
+    with pytest.raises(toolcell.CatalogError, match="convention"):
+        toolcell.Catalog([blocking, toolcell.Catalog([two], convention="hosted")])
+
+
+async def test_a_wrong_reply_loses_no_right_one(runtime):
+    session = runtime.session(tools=[{"name": "ask", "input_schema": {"type": "object"}}])
+    step = await session.start("print(await ask())")
+    with pytest.raises(TypeError, match="not None"):
+        await session.resume([step.calls[0].reply(1), None])
+    assert (await session.resume([])).result.stdout == "1\n"

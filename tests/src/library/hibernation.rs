@@ -114,15 +114,15 @@ async fn a_long_sleep_makes_room() {
 
 #[tokio::test]
 async fn more_sessions_can_be_live_than_the_pool_has_slots() {
-    let runtime = runtime("[limits]\ncpu_seconds = 0.5");
-    let sessions: Vec<_> = (0..300).map(|_| runtime.session(&catalog())).collect();
+    let runtime = runtime("[limits]\ncpu_seconds = 0.5\nlive_sessions = 600");
+    let sessions: Vec<_> = (0..560).map(|_| runtime.session(&catalog())).collect();
     for (n, session) in sessions.iter().enumerate() {
         printed(session, &format!("n = {n}")).await;
     }
-    assert_eq!(runtime.stats().live_sessions, 300);
+    assert_eq!(runtime.stats().live_sessions, 560);
     assert_eq!(
-        run(&sessions[299], "while True: pass").await.limit,
+        run(&sessions[559], "while True: pass").await.limit,
         Some(Limit::Cpu)
     );
-    assert_eq!(printed(&sessions[298], "print(n)").await, "298\n");
+    assert_eq!(printed(&sessions[558], "print(n)").await, "558\n");
 }

@@ -17,8 +17,9 @@ const MIB: usize = 1 << 20;
 /// be large enough that the guard fires first. Pages are committed only when they are touched.
 const WASM_STACK: usize = 128 * MIB;
 
-/// Instances past these are allocated on demand, which is slower but has no fixed count.
-const POOL_SLOTS: u32 = 256;
+/// Room for the default `live_sessions` and for instances that are being reset. Any more are
+/// allocated on demand, which is slower but has no fixed count.
+const POOL_SLOTS: u32 = 544;
 
 /// Below this limit on address space, memories get explicit bounds checks instead of a 4 GiB reservation.
 const ROOMY_ADDRESS_SPACE: u64 = 64 << 30;
