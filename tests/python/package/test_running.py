@@ -112,7 +112,7 @@ async def test_each_call_has_its_own_task_and_context(runtime):
 
 async def test_a_quick_result_is_not_held_back_by_a_slow_one(runtime):
     tool = Stuck()
-    code = "slow = asyncio.ensure_future(stuck())\nprint(await echo(await echo(1)))"
+    code = "slow = asyncio.ensure_future(stuck())\nprint(await echo(await echo(1)))\nslow.cancel()"
     assert printed(await runtime.run(code, [tool.stuck, echo])) == "1\n"
     assert tool.stopped.is_set()
 

@@ -159,7 +159,7 @@ class Loop(asyncio.BaseEventLoop):
         task.add_done_callback(self._closing.discard)
 
     def cancel_tasks(self, chosen: Callable[[asyncio.Task[Any]], bool]) -> int:
-        """Returns how many were unfinished."""
+        """Returns how many of them the script had not cancelled itself."""
         unfinished = set()
         for _ in range(_CANCELLATIONS):
             left = [task for task in asyncio.all_tasks(self) if chosen(task)]
@@ -169,7 +169,8 @@ class Loop(asyncio.BaseEventLoop):
             left.sort(key=lambda task: (len(task.get_name()), task.get_name()))
             for task in left:
                 if task not in self._closing:
-                    unfinished.add(task)
+                    if not task.cancelling():
+                        unfinished.add(task)
                     task.cancel()
             # Cleaning up may take a tool call, however long that is.
             while self.run_until_complete(asyncio.wait(left, timeout=_CLEAN_UP_SECONDS))[1]:
@@ -182,8 +183,7 @@ class Loop(asyncio.BaseEventLoop):
             return
         try:
             unfinished = self.cancel_tasks(lambda task: task not in self.abandoned)
-            if unfinished:
-                self.abandoned.update(asyncio.all_tasks(self))
+            self.abandoned.update(asyncio.all_tasks(self))
             if unfinished and succeeded:
                 note = f"unfinished tasks ({unfinished}) were cancelled; await what must finish."
                 print(f"toolcell: {note}", file=sys.stderr)
