@@ -50,6 +50,11 @@ class Catalog:
         fuse: Merges the ranker's order with BM25's instead.
     """
 
+    # For subclasses that hold their own definitions.
+    _convention: Convention | None = None
+    _ranker: Ranker | None = None
+    _fuse = False
+
     def __init__(
         self,
         tools: Tools = (),
