@@ -18,6 +18,14 @@ def toolcell_binary() -> Path:
 
 
 @pytest.fixture
+def postgres() -> str:
+    """The URL of a PostgreSQL server."""
+    return os.environ.get("TOOLCELL_TEST_POSTGRES") or pytest.skip(
+        "TOOLCELL_TEST_POSTGRES is not set; `.ci/postgres.sh start` prints a URL for it"
+    )
+
+
+@pytest.fixture
 def anyio_backend() -> str:
     """Tests marked `anyio` run on asyncio alone."""
     return "asyncio"
