@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::{Subcommand, value_parser};
 use toolcell::{Catalog, Policy, Tools};
-use toolcell_bench::{
-    Assumptions, Bench, Definitions, Live, Mode, Report, Task, Transcripts, qualify_by_server,
-};
 use toolcell_gateway::UpstreamApi;
 use toolcell_gateway::embedded::http_model;
 use toolcell_mcp::{McpConfig, McpServers};
+use toolcell_tokens::{
+    Assumptions, Bench, Definitions, Live, Mode, Report, Task, Transcripts, qualify_by_server,
+};
 
 use crate::{input, terminal};
 

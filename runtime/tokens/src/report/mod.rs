@@ -1,5 +1,6 @@
 //! Presents results. Terminal and page render the same list of blocks, so neither can omit a loss.
 
+mod blocks;
 mod chart;
 mod figures;
 mod html;
@@ -9,6 +10,7 @@ mod workloads;
 
 use serde::Serialize;
 
+use self::blocks::Block;
 use crate::cost::SHORTEST_CACHED;
 use crate::{Assumptions, BreakEven, Definitions, TaskResult, Transcripts};
 
@@ -32,36 +34,6 @@ pub struct Report {
     /// The user's conversations.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub transcripts: Option<Transcripts>,
-}
-
-enum Block {
-    Heading(String),
-    Paragraph(String),
-    List(Vec<String>),
-    Table(Table),
-    /// SVG markup, already escaped.
-    Charts(Vec<String>),
-}
-
-struct Table {
-    header: Vec<&'static str>,
-    /// How many columns hold words, before those that hold figures.
-    labels: usize,
-    rows: Vec<Vec<Cell>>,
-}
-
-struct Cell {
-    text: String,
-    is_loss: bool,
-}
-
-impl<T: Into<String>> From<T> for Cell {
-    fn from(text: T) -> Self {
-        Self {
-            text: text.into(),
-            is_loss: false,
-        }
-    }
 }
 
 impl Report {
@@ -107,7 +79,7 @@ impl Report {
     fn blocks(&self) -> Vec<Block> {
         let mut blocks = Vec::new();
         if !self.tasks.is_empty() {
-            blocks.extend(tasks::blocks(self));
+            blocks.extend(tasks::blocks(&self.tasks, self.model.as_deref()));
         }
         blocks.extend(self.break_even.iter().flat_map(tasks::break_even));
         blocks.extend(self.definitions.iter().flat_map(workloads::definitions));

@@ -1,7 +1,8 @@
 //! The parts of a report on a user's own tools and conversations.
 
+use super::blocks::{Block, Cell, Table};
+use super::chart;
 use super::figures::{change_cell, costs, percent, whole};
-use super::{Block, Cell, Table, chart};
 use crate::cost::Usage;
 use crate::workload::definitions::HITS;
 use crate::{Definitions, Mode, Transcripts};

@@ -1,6 +1,6 @@
 //! Blocks as one page. All text passes through [`escape`], and the page's policy forbids scripts.
 
-use super::{Block, Table};
+use super::blocks::{Block, Table};
 
 pub(super) fn render(blocks: &[Block]) -> String {
     let body = blocks.iter().map(|block| match block {

@@ -2,19 +2,20 @@
 
 use indexmap::IndexMap;
 
+use super::blocks::{Block, Cell, Table};
+use super::chart;
 use super::figures::{change, change_cell, costs, mean, whole};
-use super::{Block, Cell, Report, Table, chart};
 use crate::cost::{self, Usage};
 use crate::run::{ModeResult, Sweep, wilson_interval};
 use crate::{BreakEven, Mode, TaskResult};
 
 type Results = IndexMap<Mode, ModeResult>;
 
-pub(super) fn blocks(report: &Report) -> Vec<Block> {
-    let (tasks, is_live) = (&report.tasks, report.model.is_some());
+pub(super) fn blocks(tasks: &[TaskResult], model: Option<&str>) -> Vec<Block> {
+    let is_live = model.is_some();
     let mut blocks = vec![
         Block::Heading("Tasks".into()),
-        Block::Charts(vec![report.svg()]),
+        Block::Charts(vec![chart::savings(tasks, model)]),
         Block::Table(table(tasks.iter().map(|task| (task, &task.modes)), is_live)),
     ];
     let without_examples = || {

@@ -1,6 +1,6 @@
 //! Numbers as people read them.
 
-use super::Cell;
+use super::blocks::Cell;
 use crate::cost::Usage;
 
 /// Rounded, with commas between thousands.

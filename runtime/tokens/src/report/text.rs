@@ -1,6 +1,6 @@
 //! Blocks as plain text.
 
-use super::{Block, Table};
+use super::blocks::{Block, Table};
 
 const WIDTH: usize = 110;
 
