@@ -15,7 +15,7 @@ use std::{
 
 use tokio::sync::{Mutex as AsyncMutex, Notify};
 
-use crate::{Error, Limits, RuntimeStats, limit::MIB, machine::Machine, workers::lock};
+use crate::{Error, Limits, RuntimeStats, limit::MIB, lock, machine::Machine};
 
 /// What an instance holds before its memory grows: the pages of the image that it has written to.
 pub(crate) const INSTANCE_BYTES: usize = 2 << 20;

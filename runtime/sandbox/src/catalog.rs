@@ -9,7 +9,7 @@ use serde_json::json;
 use toolcell_catalog::{SearchIndex, ToolList};
 use toolcell_stubs::{PromptLimits, Stubs};
 
-use crate::{CatalogError, Convention, Limits, Policy, Ranker, Tool, workers::lock};
+use crate::{CatalogError, Convention, Limits, Policy, Ranker, Tool, lock};
 
 /// The tools that scripts may call. Build it once: clones are cheap, and a script starts as fast
 /// with thousands of tools as with three.

@@ -36,7 +36,7 @@ mod runtime;
 mod search;
 mod session;
 mod step;
-mod system;
+mod sync;
 mod toolbox;
 mod workers;
 
@@ -57,4 +57,6 @@ pub use runtime::{Runtime, RuntimeStats, inspect};
 pub use search::Hit;
 pub use session::{FileInfo, Session};
 pub use step::{CellResult, Step, Stream, Usage};
+#[doc(hidden)]
+pub use sync::lock;
 pub use toolbox::Toolbox;

@@ -8,9 +8,9 @@ use toolcell_checkpoint::{self as checkpoint, hex};
 
 use crate::{
     Catalog, Error, Reply, Runtime, Step, Stream,
+    engine::Tree,
     limit::MIB,
     machine::{Control, Machine, random_bytes},
-    system::Tree,
     workers::Workers,
 };
 
@@ -136,6 +136,11 @@ impl Session {
         } else {
             Place::FirstTurnHere
         }
+    }
+
+    /// The policy of the session's runtime.
+    pub(crate) fn policy(&self) -> &crate::Policy {
+        &self.runtime.policy
     }
 
     /// Replaces the tools, for calls made from now on. The session keeps its convention.

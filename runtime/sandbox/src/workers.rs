@@ -3,7 +3,7 @@
 use std::{
     cell::Cell,
     pin::Pin,
-    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::OnceLock,
     task::{Context, Poll, Waker},
     time::Instant,
 };
@@ -84,9 +84,4 @@ impl Workers {
         let _entered = self.executor.enter();
         tokio::time::sleep_until(instant.into())
     }
-}
-
-/// For mutexes whose data is valid at every step, so that a panic elsewhere need not spread.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -8,14 +8,13 @@ use std::{
 
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
-use toolcell_checkpoint::{ReplyKind, hex};
+use toolcell_checkpoint::ReplyKind;
 
 use crate::{
-    Call, Caller, CellResult, Limit, Limits, Reply, Step, Usage, budget::RunningCell, limit::MIB,
-    system::Streamed,
+    Call, Caller, CellResult, Limit, Limits, Reply, Step, Usage, engine::Streamed, limit::MIB,
 };
 
-/// What a parked guest waits for.
+/// What a paused guest waits for.
 #[derive(Clone, Copy)]
 pub(super) struct Wait {
     pub deadline: Option<Instant>,
@@ -25,7 +24,6 @@ pub(super) struct Wait {
 
 pub(super) struct Cell {
     id: String,
-    pub ticket: u64,
     /// `None` while the guest computes.
     pub wait: Option<Wait>,
     /// Whether the guest has run since the last step was taken.
@@ -48,14 +46,12 @@ pub(super) struct Cell {
     reported: usize,
     cancelled: Vec<Call>,
     ready: Vec<(u64, ReplyKind, Arc<str>)>,
-    _running: RunningCell,
 }
 
 impl Cell {
-    pub(super) fn new(id: String, ticket: u64, running: RunningCell) -> Self {
+    pub(super) fn new(id: String) -> Self {
         Self {
             id,
-            ticket,
             wait: None,
             has_news: false,
             usage: Usage::default(),
@@ -71,7 +67,6 @@ impl Cell {
             reported: 0,
             cancelled: Vec::new(),
             ready: Vec::new(),
-            _running: running,
         }
     }
 
@@ -89,7 +84,7 @@ impl Cell {
             .chain_update(name);
         let id = format!(
             "toolu_{}",
-            hex(&digest.chain_update(input.get()).finalize()[..12])
+            hex::encode(&digest.chain_update(input.get()).finalize()[..12])
         );
         self.accepted += 1;
         self.usage.input_bytes += input.get().len() as u64;

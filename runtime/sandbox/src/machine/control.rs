@@ -7,7 +7,7 @@ use std::{
 
 use tokio::sync::Notify;
 
-use crate::{Catalog, Reply, Stream, workers::lock};
+use crate::{Catalog, Reply, Stream, lock};
 
 pub(crate) type Listener = Arc<dyn Fn(Stream, &str) + Send + Sync>;
 

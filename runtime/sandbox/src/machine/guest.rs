@@ -12,9 +12,9 @@ use super::protocol;
 use crate::{
     CellResult, Convention, Error, Limits,
     budget::{Charge, INSTANCE_BYTES, Lease},
+    engine::{Capture, System},
     engine::{Instance, Interpreter, TICK},
     limit::MIB,
-    system::{Capture, System},
 };
 
 /// What a call's request holds besides its input: the verb, the tool's name and the brackets.

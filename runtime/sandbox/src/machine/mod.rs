@@ -28,8 +28,8 @@ use replay::Replay;
 use running::Progress;
 
 use crate::{
-    Call, CellResult, Error, Limit, Runtime, Step, budget::Charge, journal::Journal, limit::MIB,
-    system::Tree, workers::Workers,
+    Call, CellResult, Error, Limit, Runtime, Step, budget::Charge, engine::Tree, journal::Journal,
+    limit::MIB, workers::Workers,
 };
 
 const LONG_SLEEP: Duration = Duration::from_secs(1);
@@ -44,6 +44,8 @@ pub(crate) struct Machine {
     charge: Charge,
     guest: Option<Guest>,
     cell: Option<Cell>,
+    ticket: u64,
+    running: Option<crate::budget::RunningCell>,
     last_result: Option<CellResult>,
     /// Calls that the last cell left unanswered, until a step reports them.
     abandoned: Vec<Call>,
@@ -68,6 +70,8 @@ impl Machine {
             charge: runtime.budget.charge(),
             guest: None,
             cell: None,
+            ticket: 0,
+            running: None,
             last_result: None,
             abandoned: Vec::new(),
             names_digest: None,
@@ -86,7 +90,7 @@ impl Machine {
         if self
             .cell
             .as_ref()
-            .is_some_and(|cell| self.control.is_cancelled(cell.ticket))
+            .is_some_and(|_| self.control.is_cancelled(self.ticket))
         {
             self.kill(Limit::Cancelled);
         }
@@ -156,7 +160,8 @@ impl Machine {
             guest.start_cell(&start, &self.ledger.convention, limits);
         }
         self.journal.record(Entry::Start(Box::new(start)));
-        self.cell = Some(Cell::new(id, ticket, self.runtime.budget.start_cell()));
+        self.cell = Some(Cell::new(id));
+        (self.ticket, self.running) = (ticket, Some(self.runtime.budget.start_cell()));
         (self.last_result, self.ledger.killed) = (None, None);
         self.abandoned.clear();
         self.settle().await
@@ -245,7 +250,8 @@ impl Machine {
             return Ok(());
         };
         let (tools, policy) = (self.control.tools(), &self.runtime.policy);
-        cell.ticket = self.control.next_ticket();
+        self.ticket = self.control.next_ticket();
+        self.running = Some(self.runtime.budget.start_cell());
         cell.usage.cpu = Duration::from_micros(self.ledger.cpu_microseconds);
         cell.slept = Duration::from_micros(self.ledger.slept_microseconds);
         cell.reopen(&policy.limits, Instant::now(), |call| {
@@ -324,7 +330,7 @@ impl Machine {
             let instance = guest.instance;
             workers.spawn(async move { drop(instance) });
         }
-        (self.cell, self.last_result) = (None, None);
+        (self.cell, self.running, self.last_result) = (None, None, None);
         self.journal.clear();
         self.charge.set(0);
     }

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use toolcell_checkpoint::{CellStart, ReplyKind};
 
 use super::marshal;
-use crate::{Limit, system::Park};
+use crate::{Limit, engine::Message};
 
 pub(super) enum Request<'a> {
     /// A new guest wants its first cell, which is already waiting at the door.
@@ -55,16 +55,16 @@ impl Question<'_> {
 
 impl<'a> Request<'a> {
     /// `None` for anything that our own guest code never sends.
-    pub(super) fn parse(park: &'a Park) -> Option<Self> {
+    pub(super) fn parse(park: &'a Message) -> Option<Self> {
         let text = match park {
-            Park::Sleep { until } => return Some(Self::Sleep { until: *until }),
-            Park::Oversized(bytes) => {
+            Message::Sleep { until } => return Some(Self::Sleep { until: *until }),
+            Message::Oversized(bytes) => {
                 return Some(Self::Question {
                     fingerprint: 0,
                     question: Question::Oversized { bytes: *bytes },
                 });
             }
-            Park::Request(bytes) => str::from_utf8(bytes).ok()?,
+            Message::Request(bytes) => str::from_utf8(bytes).ok()?,
         };
         let mut fields = text.splitn(3, '\n');
         let question = match (fields.next()?, fields.next(), fields.next()) {

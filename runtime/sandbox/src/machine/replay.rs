@@ -19,7 +19,7 @@ use super::{
     running,
 };
 use crate::{
-    CellResult, CheckpointError, Error, Limit, Runtime, engine::Event, system::Park,
+    CellResult, CheckpointError, Error, Limit, Runtime, engine::Event, engine::Message,
     workers::Workers,
 };
 
@@ -157,7 +157,7 @@ impl<'a> Replay<'a> {
 
     async fn cell(&mut self, start: &CellStart, body: &[Entry]) -> Result<(Cell, Halt), Error> {
         self.cells += 1;
-        let cell = Cell::new(start.id.clone(), 0, self.runtime.budget.start_cell());
+        let cell = Cell::new(start.id.clone());
         let mut recording = Recording {
             answers: HashMap::new(),
             rest: body,
@@ -227,7 +227,7 @@ impl<'a> Replay<'a> {
 
     fn serve(
         &mut self,
-        park: &Park,
+        park: &Message,
         recording: &mut Recording<'_>,
     ) -> Result<Option<Halt>, &'static str> {
         match Request::parse(park).ok_or("the script broke the guest's protocol")? {

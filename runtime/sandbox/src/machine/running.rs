@@ -96,7 +96,7 @@ impl Machine {
                 {
                     return Some(Progress::Sleep {
                         until,
-                        ticket: cell.ticket,
+                        ticket: self.ticket,
                     });
                 }
                 Some(_) => self.kill(Limit::Sleep),
@@ -280,6 +280,7 @@ impl Machine {
     }
 
     fn conclude(&mut self, mut result: CellResult) -> CellResult {
+        drop(self.running.take());
         let Some(cell) = self.cell.take() else {
             return result;
         };

@@ -4,7 +4,6 @@
 mod clock;
 mod descriptors;
 mod door;
-mod output;
 mod tree;
 
 use rand_chacha::{
@@ -15,9 +14,10 @@ use sha2::{Digest, Sha256};
 
 pub(crate) use clock::Clock;
 pub(crate) use descriptors::{CURRENT_FOLDER, Files, OpenOptions, Whence};
-pub(crate) use door::{DOOR, Door, Park};
-pub(crate) use output::{Capture, Streamed};
+pub(crate) use door::{DOOR, Door, Message};
 pub(crate) use tree::{Kind, Status, Tree};
+
+use crate::engine::Capture;
 
 /// WASI's numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

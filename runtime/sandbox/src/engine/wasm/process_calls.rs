@@ -4,8 +4,8 @@ use std::task::Poll;
 
 use wasmtime::{AsContextMut, Caller, Linker};
 
+use super::system::{DOOR, Errno, Message, System};
 use super::{GuestMemory, Host, Stop, define, lock, system_call};
-use crate::system::{DOOR, Errno, Park, System};
 
 const NANOS: u64 = 1_000_000_000;
 const TIMER_ABSTIME: u32 = 1;
@@ -126,7 +126,7 @@ async fn sleep(mut caller: Caller<'_, Host>, time: u32, absolute_on: Option<u32>
             Some(_) => now.saturating_add(time.saturating_sub(system.clock.wall())),
         };
         if until > now {
-            system.door.park(Park::Sleep { until });
+            system.door.park(Message::Sleep { until });
         }
         Ok(until > now)
     });

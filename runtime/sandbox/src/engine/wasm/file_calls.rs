@@ -2,8 +2,8 @@
 
 use wasmtime::Linker;
 
+use super::system::{CURRENT_FOLDER, DOOR, Errno, Kind, OpenOptions, Status, System, Whence};
 use super::{GuestMemory, Host, define};
-use crate::system::{CURRENT_FOLDER, DOOR, Errno, Kind, OpenOptions, Status, System, Whence};
 
 const O_APPEND: u32 = 1;
 const O_CREAT: u32 = 1 << 12;

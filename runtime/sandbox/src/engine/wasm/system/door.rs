@@ -6,7 +6,7 @@ use std::{collections::VecDeque, sync::Arc};
 pub(crate) const DOOR: i32 = 1 << 30;
 
 /// What a parked guest waits for.
-pub(crate) enum Park {
+pub(crate) enum Message {
     Request(Vec<u8>),
     /// A request of this many bytes, which was not copied out of the guest.
     Oversized(usize),
@@ -19,23 +19,23 @@ pub(crate) enum Park {
 #[derive(Default)]
 pub(crate) struct Door {
     pub longest_request: usize,
-    park: Option<Park>,
+    park: Option<Message>,
     answer: VecDeque<Arc<[u8]>>,
 }
 
 impl Door {
     pub(crate) fn knock(&mut self, request: &[u8]) {
         self.park(match request.len() {
-            length if length > self.longest_request => Park::Oversized(length),
-            _ => Park::Request(request.to_vec()),
+            length if length > self.longest_request => Message::Oversized(length),
+            _ => Message::Request(request.to_vec()),
         });
     }
 
-    pub(crate) fn park(&mut self, park: Park) {
+    pub(crate) fn park(&mut self, park: Message) {
         self.park = Some(park);
     }
 
-    pub(crate) fn take_park(&mut self) -> Option<Park> {
+    pub(crate) fn take_park(&mut self) -> Option<Message> {
         self.park.take()
     }
 
