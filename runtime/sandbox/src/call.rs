@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer, de::IgnoredAny, ser::SerializeStruct};
 use serde_json::value::RawValue;
 use toolcell_checkpoint::ReplyKind;
 
-use crate::Error;
+use crate::{Error, Limits, rules::expiry};
 
 /// A call that the host has checked against the catalog and the policy.
 ///
@@ -24,10 +24,13 @@ pub struct Call {
     pub caller: Caller,
     /// The policy wants a yes before the tool runs. Answer a no with [`Call::refuse`].
     pub needs_approval: bool,
-    /// From then on, a `resume` raises `TimeoutError` in the script. Calls that need approval do not
-    /// expire, a restore starts the time again, and later steps add the time that the script ran.
+    /// From then on, a `resume` raises `TimeoutError` in the script. A restore starts the time
+    /// again, and later steps add the time that the script ran. A call that needs approval has no
+    /// expiry until [`Session::run`](crate::Session::run) gets a yes for it.
     pub expires: Option<Instant>,
     pub(crate) number: u64,
+    /// Set on a cancelled call whose time ran out.
+    pub(crate) timed_out: bool,
 }
 
 /// The cell that a call came from. The host stamps it; a script cannot.
@@ -44,8 +47,20 @@ pub struct Caller {
 pub struct Reply {
     id: String,
     pub(crate) number: u64,
-    pub(crate) kind: ReplyKind,
-    pub(crate) text: Arc<str>,
+    pub(crate) content: Content,
+}
+
+/// What the host tells a cell about one of its calls.
+#[derive(Clone, Debug)]
+pub(crate) enum Content {
+    Answer {
+        kind: ReplyKind,
+        text: Arc<str>,
+        /// When the host got it. `None` counts as the time of delivery.
+        arrived: Option<Instant>,
+    },
+    /// No answer yet, but the call's time runs from this instant. Users never hold one of these.
+    TimerStart(Instant),
 }
 
 impl Call {
@@ -91,11 +106,40 @@ impl Call {
     }
 
     pub(crate) fn answer(&self, kind: ReplyKind, text: impl Into<Arc<str>>) -> Reply {
+        self.carrying(Content::Answer {
+            kind,
+            text: text.into(),
+            arrived: None,
+        })
+    }
+
+    /// Sets this copy's expiry, and returns the message that makes the cell do the same.
+    pub(crate) fn start_timer(&mut self, limits: &Limits, since: Instant) -> Reply {
+        self.expires = Some(expiry(limits, since));
+        self.carrying(Content::TimerStart(since))
+    }
+
+    fn carrying(&self, content: Content) -> Reply {
         Reply {
             id: self.id.clone(),
             number: self.number,
-            kind,
-            text: text.into(),
+            content,
+        }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn for_test(number: u64, needs_approval: bool) -> Self {
+        Self {
+            id: format!("toolu_{number}"),
+            name: "tool".into(),
+            input: RawValue::from_string("{}".into()).unwrap().into(),
+            caller: Caller {
+                tool_id: "cell".into(),
+            },
+            needs_approval,
+            expires: None,
+            number,
+            timed_out: false,
         }
     }
 }
@@ -120,11 +164,21 @@ impl Reply {
 
     /// The JSON, the text or the error message.
     pub fn text(&self) -> &str {
-        &self.text
+        match &self.content {
+            Content::Answer { text, .. } => text,
+            Content::TimerStart(_) => "",
+        }
     }
 
     /// Whether it raises in the script.
     pub fn is_error(&self) -> bool {
-        !matches!(self.kind, ReplyKind::Json | ReplyKind::Text)
+        matches!(self.content, Content::Answer { kind, .. } if !matches!(kind, ReplyKind::Json | ReplyKind::Text))
+    }
+
+    pub(crate) fn arrived_at(mut self, time: Instant) -> Self {
+        if let Content::Answer { arrived, .. } = &mut self.content {
+            *arrived = Some(time);
+        }
+        self
     }
 }

@@ -1,161 +1,229 @@
-//! The callback driver: the pull API, with the host's tools called concurrently.
+//! Takes a cell from step to step. It does no I/O and is told the time, so every front end that
+//! calls tools runs this same state machine.
+//!
+//! A front end repeats three things until it gets [`Action::End`]:
+//!
+//! 1. It carries out each [`Driver::next_action`].
+//! 2. If [`Driver::next_resume`] gives replies, it resumes the session with them.
+//! 3. It waits for a step, a reply, a decision or [`Driver::wake_at`], and tells the driver.
 
 use std::{
-    collections::HashMap,
-    pin::pin,
+    collections::{BTreeMap, VecDeque},
     time::{Duration, Instant},
 };
 
-use futures::{
-    FutureExt, StreamExt,
-    future::{AbortHandle, BoxFuture, abortable},
-    stream::FuturesUnordered,
-};
+use crate::{Call, CellResult, Error, Limits, Reply, Step, rules::expiry};
 
-use crate::{Call, Catalog, CellResult, Error, Reply, Session, Step, workers::Workers};
+const BUSY_RETRY: Duration = Duration::from_millis(10);
 
-/// Tools with their implementations. [`Toolbox`](crate::Toolbox) makes one from closures.
-pub trait Tools: Sync {
-    /// The definitions.
-    fn catalog(&self) -> Catalog;
-
-    /// Runs a tool. The future is dropped if the call expires or the script stops waiting for it.
-    fn call<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Reply>;
-
-    /// Decides on a call that the policy wants approved. Unless this is implemented, the answer is no.
-    fn approve<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool> {
-        let _ = call;
-        async { false }.boxed()
-    }
+/// The state of one cell's calls, between its session and the host's tools.
+#[derive(Debug)]
+pub struct Driver {
+    limits: Limits,
+    phase: Phase,
+    /// The calls that have no reply yet, by number.
+    open: BTreeMap<u64, (Call, Stage)>,
+    actions: VecDeque<Action>,
+    /// For the next resume.
+    replies: Vec<Reply>,
+    /// Whether there is a reason to resume.
+    is_due: bool,
+    wake_at: Option<Instant>,
+    /// When to stop retrying, while the runtime is busy.
+    give_up_at: Option<Instant>,
 }
 
-/// Nobody would answer the calls of a cell whose driver has gone.
-struct CancelOnDrop<'a>(Option<&'a Session>);
-
-impl Drop for CancelOnDrop<'_> {
-    fn drop(&mut self) {
-        if let Some(session) = self.0 {
-            session.cancel();
-        }
-    }
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Phase {
+    Starting,
+    Paused,
+    Resuming,
+    Ended,
 }
 
-impl Session {
-    /// Runs a cell to its end with these tools, calling those of each batch concurrently.
-    /// Dropping the future cancels the cell and its tools.
-    pub async fn run(
-        &self,
-        code: &str,
-        tools: &(impl Tools + ?Sized),
-    ) -> Result<CellResult, Error> {
-        self.set_tools(&tools.catalog());
-        let mut guard = CancelOnDrop(Some(self));
-        let step = self.start(code).await;
-        guard.0 = None;
-        self.finish(step?, tools).await
-    }
+/// How far a call without a reply has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// It waits for [`Driver::decide`].
+    Asking,
+    /// It waits for [`Driver::reply`].
+    Running,
+}
 
-    /// As [`Session::run`], from a step that `start_with_id`, `resume` or a restore gave.
-    pub async fn finish(
-        &self,
-        mut step: Step,
-        tools: &(impl Tools + ?Sized),
-    ) -> Result<CellResult, Error> {
-        let mut guard = CancelOnDrop(Some(self));
-        let workers = Workers::get()?;
-        let call_time = Duration::from_secs_f64(self.runtime.policy.limits.call_seconds);
-        let mut cancelled = pin!(self.control.cancellation(self.control.last_ticket()));
-        let mut timer = pin!(workers.sleep_until(Instant::now() + call_time));
-        let mut running = FuturesUnordered::new();
-        let mut aborts: HashMap<u64, AbortHandle> = HashMap::new();
-        let mut replies = Vec::new();
-        step.calls = step.pending.clone();
+/// What the front end must do.
+#[derive(Debug)]
+pub enum Action {
+    /// Ask whether the call may run, and tell [`Driver::decide`].
+    Ask(Call),
+    /// Run the tool, and tell [`Driver::reply`].
+    Start(Call),
+    /// Stop the tool or the request for approval: nobody waits for it any more.
+    Stop {
+        /// As it was asked about or started.
+        call: Call,
+        /// Its time ran out. Otherwise the script stopped waiting, or ended.
+        timed_out: bool,
+    },
+    /// The cell has ended, and every call has been stopped.
+    End(CellResult),
+}
 
-        loop {
-            if let Some(result) = step.result {
-                guard.0 = None;
-                return Ok(result);
-            }
-            step.cancelled
-                .iter()
-                .filter_map(|call| aborts.remove(&call.number))
-                .for_each(|abort| abort.abort());
-            for call in step.calls.drain(..) {
-                let number = call.number;
-                let (serving, abort) = abortable(serve(call, tools, workers, call_time));
-                aborts.insert(number, abort);
-                running.push(serving);
-            }
-
-            if replies.is_empty() && !step.pending.is_empty() {
-                // Moving a timer later is cheap; only an earlier one wakes the timer's thread.
-                let due = step
-                    .pending
-                    .iter()
-                    .filter_map(|call| call.expires)
-                    .chain(step.deadline)
-                    .min();
-                if let Some(due) = due {
-                    timer.as_mut().reset(due.into());
-                }
-                tokio::select! {
-                    biased;
-                    Some(served) = running.next() => replies.extend(served),
-                    () = &mut cancelled => {}
-                    () = &mut timer, if due.is_some() => {}
-                }
-            }
-            while let Some(Some(served)) = running.next().now_or_never() {
-                replies.extend(served);
-            }
-
-            for reply in &replies {
-                aborts.remove(&reply.number);
-            }
-            // Tools go on while the script computes.
-            let mut resuming = pin!(self.resume_when_there_is_room(std::mem::take(&mut replies)));
-            step = loop {
-                tokio::select! {
-                    biased;
-                    step = &mut resuming => break step?,
-                    Some(served) = running.next() => replies.extend(served),
-                }
-            };
+impl Driver {
+    /// A driver that waits for its first step.
+    pub fn new(limits: &Limits) -> Self {
+        Self {
+            limits: limits.clone(),
+            phase: Phase::Starting,
+            open: BTreeMap::new(),
+            actions: VecDeque::new(),
+            replies: Vec::new(),
+            is_due: false,
+            wake_at: None,
+            give_up_at: None,
         }
     }
 
-    /// Tools have already run for this cell, so it waits for room rather than fail half-done.
-    async fn resume_when_there_is_room(&self, mut replies: Vec<Reply>) -> Result<Step, Error> {
-        let deadline =
-            Instant::now() + Duration::from_secs_f64(self.runtime.policy.limits.call_seconds);
-        loop {
-            match self.resume(std::mem::take(&mut replies)).await {
-                Err(Error::Busy { .. }) if Instant::now() < deadline => {
-                    Workers::get()?
-                        .sleep_until(Instant::now() + Duration::from_millis(10))
-                        .await;
-                }
-                other => return other,
+    /// Takes the first step, which may be a restored one, and then what each resume gave.
+    ///
+    /// Tools have already run for the cell, so a busy runtime is retried for `call_seconds`.
+    pub fn step(&mut self, step: Result<Step, Error>, now: Instant) -> Result<(), Error> {
+        let is_first = std::mem::replace(&mut self.phase, Phase::Paused) == Phase::Starting;
+        let step = match step {
+            Err(Error::Busy { .. })
+                if now < *self.give_up_at.get_or_insert(expiry(&self.limits, now)) =>
+            {
+                // The session has kept the replies.
+                self.wake_by(Some(now + BUSY_RETRY));
+                return Ok(());
             }
+            step => step?,
+        };
+        self.give_up_at = None;
+        for call in &step.cancelled {
+            self.stop(call.number, call.timed_out);
         }
+        if let Some(result) = step.result {
+            self.end(result);
+            return Ok(());
+        }
+
+        self.wake_by(step.wake_at());
+        self.is_due |= step.pending.is_empty();
+        let calls = if is_first { step.pending } else { step.calls };
+        // A front end may block while it asks, so the calls that need no approval go out first.
+        let (held, free): (Vec<_>, Vec<_>) = calls.into_iter().partition(|it| it.needs_approval);
+        for call in free {
+            let start = self.start(call);
+            self.actions.push_back(start);
+        }
+        for call in held {
+            self.open.insert(call.number, (call.clone(), Stage::Asking));
+            self.actions.push_back(Action::Ask(call));
+        }
+        Ok(())
+    }
+
+    /// Takes the answer to an [`Action::Ask`]. After a yes, the next action starts the call.
+    ///
+    /// False, with no effect, if the call does not wait for a decision.
+    pub fn decide(&mut self, call: &Call, approved: bool, now: Instant) -> bool {
+        if self.stage(call) != Some(Stage::Asking) {
+            return false;
+        }
+        if !approved {
+            return self.reply(call.refuse(), now);
+        }
+        let mut call = call.clone();
+        self.replies.push(call.start_timer(&self.limits, now));
+        self.wake_by(call.expires);
+        let start = self.start(call);
+        self.actions.push_front(start);
+        true
+    }
+
+    /// Takes a reply, which is in time if it `arrived` in time, however late it is delivered.
+    ///
+    /// False, with no effect, if its call is not open.
+    pub fn reply(&mut self, reply: Reply, arrived: Instant) -> bool {
+        let open = self.open.get(&reply.number);
+        if open.is_none_or(|(call, _)| call.id != reply.id()) {
+            return false;
+        }
+        self.open.remove(&reply.number);
+        self.replies.push(reply.arrived_at(arrived));
+        self.is_due = true;
+        true
+    }
+
+    /// Asks for a resume: [`Driver::wake_at`] has come, or the session was cancelled or closed.
+    pub fn wake(&mut self) {
+        self.is_due = true;
+    }
+
+    /// The next thing to do, if there is one.
+    pub fn next_action(&mut self) -> Option<Action> {
+        self.actions.pop_front()
+    }
+
+    /// Whether [`Driver::next_resume`] would give replies.
+    pub fn can_resume(&self) -> bool {
+        self.phase == Phase::Paused && self.is_due && self.actions.is_empty()
+    }
+
+    /// The replies to resume with, if it is time to. Give the outcome to [`Driver::step`].
+    pub fn next_resume(&mut self) -> Option<Vec<Reply>> {
+        if !self.can_resume() {
+            return None;
+        }
+        (self.phase, self.is_due, self.wake_at) = (Phase::Resuming, false, None);
+        Some(std::mem::take(&mut self.replies))
+    }
+
+    /// When to call [`Driver::wake`], if nothing else happens first.
+    pub fn wake_at(&self) -> Option<Instant> {
+        self.wake_at.filter(|_| self.phase == Phase::Paused)
+    }
+
+    /// `None` once the call is answered or stopped.
+    pub fn stage(&self, call: &Call) -> Option<Stage> {
+        let (open, stage) = self.open.get(&call.number)?;
+        (open.id == call.id).then_some(*stage)
+    }
+
+    /// The calls that have no reply yet, oldest first.
+    pub fn open_calls(&self) -> impl Iterator<Item = &Call> {
+        self.open.values().map(|(call, _)| call)
+    }
+
+    /// Every call that reaches a tool passes through here.
+    fn start(&mut self, call: Call) -> Action {
+        let open = (call.clone(), Stage::Running);
+        self.open.insert(call.number, open);
+        Action::Start(call)
+    }
+
+    fn stop(&mut self, number: u64, timed_out: bool) {
+        let Some((call, _)) = self.open.remove(&number) else {
+            return;
+        };
+        // It may have been approved while the script ran, and not started yet.
+        self.actions
+            .retain(|action| !matches!(action, Action::Start(it) if it.number == number));
+        self.actions.push_back(Action::Stop { call, timed_out });
+    }
+
+    fn end(&mut self, result: CellResult) {
+        while let Some(&number) = self.open.keys().next() {
+            self.stop(number, false);
+        }
+        self.phase = Phase::Ended;
+        self.actions.push_back(Action::End(result));
+    }
+
+    fn wake_by(&mut self, time: Option<Instant>) {
+        self.wake_at = self.wake_at.into_iter().chain(time).min();
     }
 }
 
-async fn serve(
-    call: Call,
-    tools: &(impl Tools + ?Sized),
-    workers: &Workers,
-    call_time: Duration,
-) -> Reply {
-    if !call.needs_approval {
-        return tools.call(&call).await;
-    }
-    if !tools.approve(&call).await {
-        return call.refuse();
-    }
-    // The session does not time such a call, since it cannot know when the approval came.
-    tokio::select! {
-        reply = tools.call(&call) => reply,
-        () = workers.sleep_until(Instant::now() + call_time) => call.time_out(),
-    }
-}
+#[cfg(test)]
+mod tests;

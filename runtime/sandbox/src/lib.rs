@@ -32,11 +32,15 @@ mod error;
 mod journal;
 mod limit;
 mod machine;
+mod rules;
+mod run;
 mod runtime;
 mod search;
 mod session;
 mod step;
 mod sync;
+mod text;
+mod tool_result;
 mod toolbox;
 mod workers;
 
@@ -50,7 +54,6 @@ pub use toolcell_stubs::Convention;
 
 pub use call::{Call, Caller, Reply};
 pub use catalog::Catalog;
-pub use driver::Tools;
 pub use error::Error;
 pub use limit::Limit;
 pub use runtime::{Runtime, RuntimeStats, inspect};
@@ -59,4 +62,13 @@ pub use session::{FileInfo, Session};
 pub use step::{CellResult, Step, Stream, Usage};
 #[doc(hidden)]
 pub use sync::lock;
-pub use toolbox::Toolbox;
+pub use toolbox::{Toolbox, Tools};
+
+// For this project's own front ends.
+#[doc(hidden)]
+pub use {
+    driver::{Action, Driver, Stage},
+    rules::{Refusal, authorise, check_result, expiry},
+    text::output_text,
+    tool_result::ToolResult,
+};

@@ -16,13 +16,25 @@ pub struct Step {
     pub pending: Vec<Call>,
     /// Calls that stopped being pending without a reply: the script gave up on them, or they expired.
     pub cancelled: Vec<Call>,
-    /// The script's next timer. Resume by then, even with no replies.
+    /// The script's next timer.
     pub deadline: Option<Instant>,
     /// Set when the cell has ended.
     pub result: Option<CellResult>,
 }
 
-/// How a cell ended. Its streams are all that the model needs to see.
+impl Step {
+    /// When to resume even with no replies: at the script's next timer or a call's expiry, or now
+    /// if no call is pending. `None` if only a reply can make the script go on, or it has ended.
+    pub fn wake_at(&self) -> Option<Instant> {
+        if self.pending.is_empty() {
+            return self.result.is_none().then(Instant::now);
+        }
+        let expiries = self.pending.iter().filter_map(|call| call.expires);
+        expiries.chain(self.deadline).min()
+    }
+}
+
+/// How a cell ended. [`CellResult::to_text`] is all that the model needs to see.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct CellResult {

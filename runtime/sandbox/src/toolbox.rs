@@ -1,4 +1,4 @@
-//! Tools made from async closures.
+//! Tools with their implementations, and a way to make them from async closures.
 
 use std::{
     collections::HashMap,
@@ -9,7 +9,22 @@ use std::{
 use futures::{FutureExt, future::BoxFuture};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Call, Catalog, CatalogError, Convention, Reply, Tool, Tools};
+use crate::{Call, Catalog, CatalogError, Convention, Reply, Tool};
+
+/// Tools with their implementations. [`Toolbox`] makes one from closures.
+pub trait Tools: Sync {
+    /// The definitions.
+    fn catalog(&self) -> Catalog;
+
+    /// Runs a tool. The future is dropped if the call expires or the script stops waiting for it.
+    fn call<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Reply>;
+
+    /// Decides on a call that the policy wants approved. Unless this is implemented, the answer is no.
+    fn approve<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool> {
+        let _ = call;
+        async { false }.boxed()
+    }
+}
 
 type Handler<T> = Arc<dyn Fn(Call) -> BoxFuture<'static, T> + Send + Sync>;
 

@@ -1,4 +1,5 @@
-//! The bookkeeping of one cell's calls. It does no I/O, and is told the time.
+//! The bookkeeping of one cell's calls, and the one place that times them out. It does no I/O, and
+//! is told the time.
 
 use std::{
     collections::{BTreeMap, HashSet, VecDeque},
@@ -11,7 +12,10 @@ use sha2::{Digest, Sha256};
 use toolcell_checkpoint::ReplyKind;
 
 use crate::{
-    Call, Caller, CellResult, Limit, Limits, Reply, Step, Usage, engine::Streamed, limit::MIB,
+    Call, Caller, CellResult, Limit, Limits, Reply, Step, Usage,
+    call::Content,
+    engine::Streamed,
+    rules::{check_result, expiry},
 };
 
 /// What a paused guest waits for.
@@ -36,9 +40,9 @@ pub(super) struct Cell {
     pub accepted: u64,
     /// When the guest last went on from a wait for replies.
     woken: Option<Instant>,
-    /// What had been printed when the guest was given up, in case the cell is cancelled before it wakes.
+    /// What had been printed when the session hibernated, in case the cell is cancelled meanwhile.
     pub hibernated_output: Option<Box<CellResult>>,
-    /// Accepted, and waiting for the loop to go idle or for room in flight.
+    /// Accepted, and waiting for the script's event loop to go idle or for `calls_in_flight` to allow it.
     queued: VecDeque<Call>,
     pending: BTreeMap<u64, Call>,
     issued: Vec<Call>,
@@ -70,7 +74,8 @@ impl Cell {
         }
     }
 
-    /// The id depends on what is asked, so a call that differs after a restore never reuses a key.
+    /// Queues a call. Its id depends on its tool and input, so a call that differs after a restore
+    /// never reuses an idempotency key.
     pub(super) fn accept(
         &mut self,
         salt: &[u8],
@@ -102,16 +107,16 @@ impl Cell {
             needs_approval,
             expires: None,
             number,
+            timed_out: false,
         });
     }
 
-    /// Lets queued calls out, as far as there is room in flight.
+    /// Makes queued calls pending, up to `calls_in_flight`.
     pub(super) fn issue(&mut self, limits: &Limits, now: Instant) {
         while (self.pending.len() as u64) < limits.calls_in_flight
             && let Some(mut call) = self.queued.pop_front()
         {
-            call.expires =
-                (!call.needs_approval).then(|| now + Duration::from_secs_f64(limits.call_seconds));
+            call.expires = (!call.needs_approval).then(|| expiry(limits, now));
             self.issued.push(call.clone());
             self.pending.insert(call.number, call);
         }
@@ -146,24 +151,29 @@ impl Cell {
                 .flat_map(|call| &mut call.expires)
                 .for_each(|expires| *expires += now - woken);
         }
-        let is_overdue = |call: &Call| call.expires.is_some_and(|expires| expires <= now);
-        let overdue: Vec<Call> = self
-            .pending
-            .values()
-            .filter(|call| is_overdue(call))
-            .cloned()
-            .collect();
-        for reply in overdue.iter().map(Call::time_out).chain(replies) {
-            if self
-                .pending
-                .get(&reply.number)
-                .is_some_and(|call| call.id == reply.id())
-                && let Some(call) = self.pending.remove(&reply.number)
-            {
-                self.ready.push(within_limits(&call, reply, limits));
+        let is_overdue = |call: &Call, at| call.expires.is_some_and(|expires| expires <= at);
+        let mut answers = Vec::new();
+        for reply in replies {
+            let pending = self.pending.get_mut(&reply.number);
+            let Some(call) = pending.filter(|call| call.id == reply.id()) else {
+                continue;
+            };
+            match reply.content {
+                Content::TimerStart(since) => call.expires = Some(expiry(limits, since)),
+                Content::Answer { arrived, .. } if is_overdue(call, arrived.unwrap_or(now)) => {}
+                Content::Answer { kind, text, .. } => {
+                    answers.push(within_limits(call, kind, text, limits));
+                    self.pending.remove(&reply.number);
+                }
             }
         }
-        self.cancelled.extend(overdue);
+        for (_, mut call) in self.pending.extract_if(.., |_, call| is_overdue(call, now)) {
+            self.ready
+                .push(within_limits(&call, ReplyKind::TimedOut, "".into(), limits));
+            call.timed_out = true;
+            self.cancelled.push(call);
+        }
+        self.ready.extend(answers);
     }
 
     pub(super) fn has_replies(&self) -> bool {
@@ -265,27 +275,24 @@ impl Cell {
     }
 }
 
-fn within_limits(call: &Call, reply: Reply, limits: &Limits) -> (u64, ReplyKind, Arc<str>) {
-    let (name, size) = (&call.name, reply.text.len());
-    let (kind, text) = match reply.kind {
+/// The reply as the script gets it.
+fn within_limits(
+    call: &Call,
+    kind: ReplyKind,
+    text: Arc<str>,
+    limits: &Limits,
+) -> (u64, ReplyKind, Arc<str>) {
+    let (name, seconds) = (&call.name, limits.call_seconds);
+    if matches!(kind, ReplyKind::TimedOut) {
         // The hosted service's words, which models have seen.
-        ReplyKind::TimedOut => (
-            reply.kind,
-            format!(
-                "Calling tool ['{name}'] timed out (no response after {}s).",
-                limits.call_seconds
-            )
-            .into(),
-        ),
-        _ if size as u64 > limits.result_mib * MIB => (
-            ReplyKind::TooLarge,
-            format!(
-                "{name} returned {size} bytes: {}",
-                Limit::Result.advice(limits)
-            )
-            .into(),
-        ),
-        _ => (reply.kind, reply.text),
-    };
-    (call.number, kind, text)
+        let message = format!("Calling tool ['{name}'] timed out (no response after {seconds}s).");
+        return (call.number, kind, message.into());
+    }
+    match check_result(limits, name, text.len()) {
+        Ok(()) => (call.number, kind, text),
+        Err(refusal) => (call.number, ReplyKind::TooLarge, refusal.message.into()),
+    }
 }
+
+#[cfg(test)]
+mod tests;

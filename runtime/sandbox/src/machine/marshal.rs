@@ -7,7 +7,7 @@ use std::{collections::HashMap, fmt};
 
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
-/// Rewriting more than this in one wake would hold the thread for several turns.
+/// Rewriting more than this in one wake would hold the thread for several slices.
 pub(super) const ALLOWANCE: usize = 1 << 20;
 const SMALLEST: usize = 256;
 
@@ -145,5 +145,56 @@ impl<'json> Visitor<'json> for &mut Writer<'json> {
         }
         self.bytes.push(b'0');
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Padding makes the text long enough to be worth rewriting.
+    fn rewrite(json: &str) -> Option<Vec<u8>> {
+        from_json(&format!("{json:SMALLEST$}"), &mut { ALLOWANCE })
+    }
+
+    #[test]
+    fn values_are_written_as_cpython_reads_them() {
+        let cases: [(&str, &[u8]); 7] = [
+            ("[null,true,false]", b"[\x03\0\0\0NTF"),
+            ("-2", b"i\xfe\xff\xff\xff"),
+            ("2147483648", b"l\x03\0\0\0\0\0\0\0\x02\0"),
+            ("-2147483649", b"l\xfd\xff\xff\xff\x01\0\0\0\x02\0"),
+            ("1.5", b"g\0\0\0\0\0\0\xf8\x3f"),
+            (r#""\u00e9""#, b"u\x02\0\0\0\xc3\xa9"),
+            (r#"{"a":"a"}"#, b"{\xe1\x01\0\0\0ar\0\0\0\x000"),
+        ];
+        for (json, bytes) in cases {
+            assert_eq!(rewrite(json).as_deref(), Some(bytes), "{json}");
+        }
+    }
+
+    #[test]
+    fn what_might_not_be_carried_exactly_stays_text() {
+        let deep = "[".repeat(200) + &"]".repeat(200);
+        for json in [
+            "[18446744073709551616]",
+            "-0",
+            "1e999",
+            r#""\ud83d""#,
+            &deep,
+        ] {
+            assert_eq!(rewrite(json), None, "{json}");
+        }
+    }
+
+    #[test]
+    fn the_allowance_bounds_the_work_also_when_rewriting_fails() {
+        let (good, bad) = (format!("{:300}", "1"), format!("{:300}", "-0"));
+        let mut allowance = 700;
+        assert!(from_json("1", &mut allowance).is_none());
+        assert!(from_json(&good, &mut allowance).is_some());
+        assert!(from_json(&bad, &mut allowance).is_none());
+        assert_eq!(allowance, 100);
+        assert!(from_json(&good, &mut allowance).is_none());
     }
 }

@@ -1,4 +1,4 @@
-//! What the guest says at its door, and what it is told. `_toolcell/host.py` is the other end.
+//! The guest's requests, and the host's answers. `_toolcell/host.py` is the other end.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use super::marshal;
 use crate::{Limit, engine::Message};
 
 pub(super) enum Request<'a> {
-    /// A new guest wants its first cell, which is already waiting at the door.
+    /// A new guest wants its first cell, which the host has already sent.
     Ready,
     /// Answered at once. The answer is journalled under the fingerprint.
     Question {
@@ -43,7 +43,7 @@ pub(super) enum Question<'a> {
 }
 
 impl Question<'_> {
-    /// Whether the answer may take much longer than a turn. The host's own work cannot be interrupted.
+    /// Whether the answer may take much longer than a slice. The host's own work cannot be interrupted.
     pub(super) fn is_slow(&self) -> bool {
         match self {
             Self::Call { arguments, .. } => arguments.len() > 1 << 16,
@@ -55,8 +55,8 @@ impl Question<'_> {
 
 impl<'a> Request<'a> {
     /// `None` for anything that our own guest code never sends.
-    pub(super) fn parse(park: &'a Message) -> Option<Self> {
-        let text = match park {
+    pub(super) fn parse(message: &'a Message) -> Option<Self> {
+        let text = match message {
             Message::Sleep { until } => return Some(Self::Sleep { until: *until }),
             Message::Oversized(bytes) => {
                 return Some(Self::Question {
@@ -144,4 +144,72 @@ pub(super) fn replies(
     };
     let (heads, bodies): (Vec<_>, Vec<_>) = replies.into_iter().map(encode).unzip();
     std::iter::once(json(&heads).into()).chain(bodies)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn request(text: &str) -> Message {
+        Message::Request(text.into())
+    }
+
+    #[test]
+    fn a_call_keeps_the_fingerprint_that_journals_store() {
+        let message = request("call\nfetch\n[[1],\n{}]");
+        let Some(Request::Question {
+            fingerprint,
+            question: Question::Call { name, arguments },
+        }) = Request::parse(&message)
+        else {
+            panic!("not a call");
+        };
+        assert_eq!((name, arguments), ("fetch", "[[1],\n{}]"));
+        assert_eq!(fingerprint, 0xd4a4_f009);
+    }
+
+    #[test]
+    fn a_wait_takes_any_number_of_seconds() {
+        for (seconds, nanoseconds) in [
+            ("", None),
+            ("1.5", Some(1_500_000_000)),
+            ("-1", Some(0)),
+            ("nan", Some(0)),
+            ("inf", Some(u64::MAX)),
+        ] {
+            let message = request(&format!("wait\n{seconds}"));
+            let parsed = Request::parse(&message);
+            assert!(matches!(parsed, Some(Request::Wait { until }) if until == nanoseconds));
+        }
+    }
+
+    #[test]
+    fn an_end_names_a_known_limit_or_none() {
+        for (name, expected) in [("memory", Some(Limit::Memory)), ("", None), ("x", None)] {
+            let message = request(&format!("done\n1\n{name}"));
+            assert!(matches!(
+                Request::parse(&message),
+                Some(Request::Done { return_code: 1, limit }) if limit == expected
+            ));
+        }
+    }
+
+    #[test]
+    fn anything_else_is_no_request() {
+        let malformed = [
+            "",
+            "call\nfetch",
+            "cancel\n-1",
+            "wait",
+            "wait\nsoon",
+            "done\n256\n",
+        ];
+        for text in malformed
+            .into_iter()
+            .chain(["ready\n", "names\nx", "Ready"])
+        {
+            assert!(Request::parse(&request(text)).is_none(), "{text:?}");
+        }
+        assert!(Request::parse(&Message::Request(b"call\n\xff\n[]".into())).is_none());
+    }
 }

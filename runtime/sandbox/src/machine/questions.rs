@@ -1,4 +1,4 @@
-//! Answers the guest's questions. Every check on a call is made here, whatever route it came by.
+//! Checks and answers the guest's requests: calls, searches and look-ups of tools.
 
 use std::sync::Arc;
 
@@ -11,7 +11,10 @@ use super::{
     cell::Cell,
     protocol::{self, Question},
 };
-use crate::{Call, Catalog, Limit, Policy, Tool, limit::MIB};
+use crate::{
+    Call, Catalog, Limit, Policy, Tool,
+    rules::{self, Earlier, Refusal},
+};
 
 const MOST_HITS: usize = 100;
 
@@ -77,7 +80,8 @@ impl Examiner<'_> {
                 Err(refusal) => refusal,
             },
             Question::Oversized { bytes } => {
-                self.refuse(Limit::Input, &format!("the input is {bytes} bytes"))
+                let fact = format!("the input is {bytes} bytes");
+                self.refuse(Refusal::past(Limit::Input, &self.policy.limits, &fact))
             }
             Question::Describe { name } => self.describe(name),
             Question::Names => protocol::json(&self.tools.stubs().names().collect::<Vec<_>>()),
@@ -93,46 +97,34 @@ impl Examiner<'_> {
     }
 
     fn call(&mut self, name: &str, arguments: &str) -> Result<(u64, String, String), Arc<str>> {
-        let (tools, limits) = (self.tools.clone(), &self.policy.limits);
+        let tools = self.tools.clone();
         let stub = tools
             .stubs()
             .get(name)
-            .ok_or_else(|| protocol::refused("failed", &unavailable(name)))?;
+            .ok_or_else(|| self.refuse(Refusal::unavailable(name)))?;
         let (binding, input) = Arguments::parse(arguments)
             .and_then(|arguments| stub.bind(&arguments, tools.convention()))
             .map_err(|message| protocol::refused("argument", &message))?;
 
-        let (tool, bytes) = (stub.tool(), input.get().len() as u64);
-        if bytes > limits.input_mib * MIB
-            || self.cell.usage.input_bytes + bytes > limits.total_input_mib * MIB
-        {
-            return Err(self.refuse(
-                Limit::Input,
-                &format!("the input of {name} is {bytes} bytes"),
-            ));
-        }
-        let access = self
-            .policy
-            .access(tool.name(), tool.read_only(), tool.destructive());
-        let made = calls_made(self.ledger, tool);
-        if access.max_calls.is_some_and(|most| made >= most) {
-            return Err(self.refuse(
-                Limit::ToolCalls,
-                &format!("{name} has reached its limit of {made} calls"),
-            ));
-        }
+        let tool = stub.tool();
+        let earlier = Earlier {
+            calls: calls_made(self.ledger, tool),
+            input_bytes: self.cell.usage.input_bytes,
+        };
+        let needs_approval = rules::authorise_valid(self.policy, tool, name, &input, earlier)
+            .map_err(|refusal| self.refuse(refusal))?;
 
         let number = self.ledger.next_call;
         self.ledger.next_call = number.wrapping_add(1);
         self.ledger
             .calls_by_tool
-            .insert(tool.name().to_owned(), made.saturating_add(1));
+            .insert(tool.name().to_owned(), earlier.calls.saturating_add(1));
         self.cell.accept(
             &self.ledger.salt,
             number,
             tool.name(),
             input,
-            access.needs_approval,
+            needs_approval,
         );
         Ok((
             number,
@@ -141,12 +133,9 @@ impl Examiner<'_> {
         ))
     }
 
-    fn refuse(&mut self, limit: Limit, fact: &str) -> Arc<str> {
-        self.cell.refusals.insert(limit);
-        protocol::refused(
-            limit.name(),
-            &format!("{fact}: {}", limit.advice(&self.policy.limits)),
-        )
+    fn refuse(&mut self, Refusal { limit, message }: Refusal) -> Arc<str> {
+        self.cell.refusals.extend(limit);
+        protocol::refused(limit.map_or("failed", Limit::name), &message)
     }
 
     fn describe(&self, name: &str) -> Arc<str> {
@@ -210,35 +199,15 @@ pub(super) fn authorise(
     policy: &Policy,
     ledger: &Ledger,
 ) -> Result<bool, String> {
-    let tool = tools
-        .stubs()
-        .for_tool(&call.name)
-        .ok_or_else(|| unavailable(&call.name))?
+    let stub = tools.stubs().for_tool(&call.name);
+    let tool = stub
+        .ok_or_else(|| Refusal::unavailable(&call.name).message)?
         .tool();
-    tool.validate(&call.input)
-        .map_err(|error| format!("{}: {error}", call.name))?;
-    let access = policy.access(tool.name(), tool.read_only(), tool.destructive());
-    if access
-        .max_calls
-        .is_some_and(|most| calls_made(ledger, tool).max(1) > most)
-    {
-        return Err(format!(
-            "{}: {}",
-            call.name,
-            Limit::ToolCalls.advice(&policy.limits)
-        ));
-    }
-    Ok(access.needs_approval)
+    // The ledger has counted this call already.
+    let earlier_calls = calls_made(ledger, tool).saturating_sub(1);
+    rules::authorise(policy, tool, &call.input, earlier_calls).map_err(|refusal| refusal.message)
 }
 
 fn calls_made(ledger: &Ledger, tool: &Tool) -> u64 {
     ledger.calls_by_tool.get(tool.name()).copied().unwrap_or(0)
-}
-
-/// The same words for unknown, denied and direct-only tools, so that a script learns nothing of the last two.
-fn unavailable(name: &str) -> String {
-    format!(
-        "no tool named {:?} can be called from this script",
-        &name[..name.floor_char_boundary(200)]
-    )
 }
