@@ -1,8 +1,9 @@
 //! `toolcell run`
 
+mod answering;
 mod approval;
+mod args;
 mod checkpoint;
-mod driver;
 mod files;
 mod interrupt;
 mod lines;
@@ -10,17 +11,17 @@ mod replies;
 mod report;
 mod trace;
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use toolcell::{Catalog, Convention, Limit, Policy, Runtime, Session, Step, Tools};
+use toolcell::{Catalog, Limit, Policy, Runtime, Session, Step, Tools};
 use toolcell_mcp::{McpConfig, McpServers};
 
+use self::answering::{Answering, Answers, Setup};
 use self::approval::Approver;
+pub(crate) use self::args::Args;
 use self::checkpoint::{CheckpointFile, Saved};
-use self::driver::{Answers, Driver, Setup};
 use self::files::{InputFiles, OutDir};
 use self::interrupt::{Interrupt, Interrupted};
 use self::lines::{Lines, Unanswered};
@@ -31,52 +32,6 @@ use crate::{input, terminal};
 
 /// The exit code when stdin ended and the script waits in its checkpoint.
 const PAUSED: u8 = 3;
-
-#[derive(clap::Args)]
-#[command(after_help = "\
-With --tools but neither --replies nor --mcp, calls go to stdout as JSON lines of tool_use blocks, \
-and tool_result lines are read from stdin. That implies --json.")]
-pub(crate) struct Args {
-    /// A Python file, or - for stdin
-    #[arg(required_unless_present = "restore")]
-    script: Option<PathBuf>,
-    /// Tool definitions, in Anthropic's, OpenAI's or MCP's shape
-    #[arg(long, value_name = "FILE")]
-    tools: Option<PathBuf>,
-    /// Answer calls from this list of {"tool", "input"?, "result" | "error"}
-    #[arg(long, value_name = "FILE")]
-    replies: Option<PathBuf>,
-    /// Use the tools of these MCP servers: {"mcpServers": {...}}
-    #[arg(long, value_name = "FILE")]
-    mcp: Option<PathBuf>,
-    /// A preset (default, strict, hosted) or a policy file
-    #[arg(long, value_name = "NAME|FILE")]
-    policy: Option<PathBuf>,
-    /// How the script calls tools and what they return [default: values]
-    #[arg(long, value_parser = input::convention())]
-    convention: Option<Convention>,
-    /// Who decides on the calls that the policy holds for approval
-    #[arg(long, value_enum, default_value_t)]
-    approver: Approver,
-    /// Put a file in the script's working folder; may be repeated
-    #[arg(long, value_name = "[NAME=]PATH")]
-    file: Vec<PathBuf>,
-    /// Copy the files that the script wrote into this folder
-    #[arg(long, value_name = "DIR")]
-    out_dir: Option<PathBuf>,
-    /// Save the session here at every pause and at the end
-    #[arg(long, value_name = "FILE")]
-    checkpoint: Option<PathBuf>,
-    /// Go on with a saved script, or run SCRIPT as the saved session's next cell
-    #[arg(long, value_name = "FILE")]
-    restore: Option<PathBuf>,
-    /// Write a JSON line for each call, reply and cell, with sizes and times
-    #[arg(long, value_name = "FILE")]
-    trace: Option<PathBuf>,
-    /// Print the result as one JSON object and exit 0
-    #[arg(long)]
-    json: bool,
-}
 
 pub(crate) async fn run(args: Args) -> Result<u8> {
     let policy = input::policy(args.policy.as_deref())?;
@@ -141,7 +96,6 @@ impl Job {
                 answers,
                 servers: None,
                 approver: args.approver,
-                call_time: Duration::from_secs_f64(policy.limits.call_seconds),
                 checkpoint: args
                     .checkpoint
                     .as_deref()
@@ -161,16 +115,16 @@ impl Job {
         };
 
         self.setup.trace.begin();
-        let mut driver = Driver::new(&mut self.setup);
+        let mut answering = Answering::new(&mut self.setup, &session);
         let cell = async {
             let step = match &self.code {
                 Some(code) => session.start(code).await?,
                 None => restored,
             };
-            driver.finish(&session, step).await
+            answering.finish(step).await
         };
         let outcome = interrupt.guard(report.guard(cell)).await;
-        let unanswered = driver.unanswered();
+        let unanswered = answering.unanswered();
 
         let (result, afterwards) = match outcome {
             Ok(result) => (result, self.keep(&session).await),

@@ -1,12 +1,11 @@
-//! Takes a cell from pause to pause. It is built on the pull API, and not on the library's
-//! callback driver, because each pause must be saved before its calls go out.
+//! Runs the library's driver with the command's sources of replies and approvals.
 
-use std::collections::{HashMap, HashSet};
-use std::time::{Duration, Instant};
+use std::collections::HashMap;
+use std::time::Instant;
 
 use anyhow::Result;
-use tokio::task::{AbortHandle, JoinSet};
-use toolcell::{Call, CellResult, Reply, Session, Step, Tools};
+use tokio::task::{AbortHandle, JoinError, JoinSet};
+use toolcell::{Action, Call, CellResult, Driver, Reply, Session, Stage, Step, Tools};
 use toolcell_mcp::McpServers;
 
 use super::approval::{Approver, Person};
@@ -26,222 +25,198 @@ pub(super) struct Setup {
     pub(super) answers: Answers,
     pub(super) servers: Option<McpServers>,
     pub(super) approver: Approver,
-    pub(super) call_time: Duration,
     pub(super) checkpoint: Option<CheckpointFile>,
     pub(super) trace: Trace,
 }
 
-pub(super) struct Driver<'a> {
+/// Answers the calls of one cell.
+pub(super) struct Answering<'a> {
     setup: &'a mut Setup,
+    session: &'a Session,
+    driver: Driver,
     person: Person,
-    waiting: HashMap<String, Waiting>,
-    /// To tell a late reply, which is normal, from a wrong id, which is worth a warning.
-    settled: HashSet<String>,
-    server_calls: JoinSet<Reply>,
-    ready: Vec<Reply>,
+    /// By id. Answered calls stay, to tell a late reply, which is normal, from a wrong id.
+    calls: HashMap<String, Issued>,
+    /// Each reply is timed as it arrives, since it may wait here behind an approval prompt.
+    server_calls: JoinSet<(Reply, Instant)>,
 }
 
-struct Waiting {
+struct Issued {
     call: Call,
     since: Instant,
-    /// `None` until the call is approved and sent.
-    expires: Option<Instant>,
     task: Option<AbortHandle>,
 }
 
-impl<'a> Driver<'a> {
-    pub(super) fn new(setup: &'a mut Setup) -> Self {
+impl<'a> Answering<'a> {
+    pub(super) fn new(setup: &'a mut Setup, session: &'a Session) -> Self {
         Self {
             setup,
+            session,
+            driver: session.driver(),
             person: Person::default(),
-            waiting: HashMap::new(),
-            settled: HashSet::new(),
+            calls: HashMap::new(),
             server_calls: JoinSet::new(),
-            ready: Vec::new(),
         }
     }
 
     /// Runs the cell from `step`, its first or a restored one, to its end.
-    pub(super) async fn finish(&mut self, session: &Session, mut step: Step) -> Result<CellResult> {
-        let mut calls = step.pending;
+    pub(super) async fn finish(&mut self, step: Step) -> Result<CellResult> {
+        self.take_step(Ok(step)).await?;
         loop {
-            for call in &step.cancelled {
-                if self.settle(&call.id).is_some() {
-                    self.setup.trace.cancel(call)?;
-                }
+            match self.driver.next_action() {
+                Some(Action::Ask(call)) => self.ask(&call).await?,
+                Some(Action::Start(call)) => self.start(call)?,
+                Some(Action::Stop { call, timed_out }) => self.stop(&call, timed_out)?,
+                Some(Action::End(result)) => return Ok(result),
+                None => self.advance().await?,
             }
-            if let Some(result) = step.result {
-                return Ok(result);
-            }
-            if let Some(checkpoint) = &self.setup.checkpoint {
-                checkpoint.save(session).await?;
-            }
-            self.issue(calls).await?;
-            self.wait(step.deadline).await?;
-            step = session.resume(std::mem::take(&mut self.ready)).await?;
-            calls = step.calls;
         }
     }
 
     /// The ids of the unanswered calls, oldest first.
     pub(super) fn unanswered(&self) -> Vec<String> {
-        let mut waiting: Vec<_> = self.waiting.values().collect();
-        waiting.sort_by_key(|waiting| waiting.since);
-        waiting
-            .iter()
-            .map(|waiting| waiting.call.id.clone())
-            .collect()
+        let calls = self.driver.open_calls();
+        calls.map(|call| call.id.clone()).collect()
     }
 
-    async fn issue(&mut self, calls: Vec<Call>) -> Result<()> {
-        for call in &calls {
-            self.setup.trace.call(call)?;
-            let waiting = Waiting {
-                call: call.clone(),
-                since: Instant::now(),
-                expires: None,
-                task: None,
-            };
-            self.waiting.insert(call.id.clone(), waiting);
-            if !call.needs_approval {
-                self.send(call)?;
-            }
+    /// A pause is saved before its calls go out.
+    async fn take_step(&mut self, step: Result<Step, toolcell::Error>) -> Result<()> {
+        if let (Ok(Step { result: None, .. }), Some(checkpoint)) = (&step, &self.setup.checkpoint) {
+            checkpoint.save(self.session).await?;
         }
-        for call in calls.iter().filter(|call| call.needs_approval) {
-            match (self.setup.approver, &mut self.setup.answers) {
-                (Approver::Stdio, Answers::Lines(lines)) => lines.send_approval_request(call)?,
-                (Approver::Terminal, _) => {
-                    // The script stays paused meanwhile, so it cannot print over the question.
-                    let approved = self.person.approves(call).await?;
-                    self.decide(call, approved)?;
-                }
-                _ => self.decide(call, false)?,
-            }
+        Ok(self.driver.step(step, Instant::now())?)
+    }
+
+    /// Takes one thing that has arrived, so that all of them go into the same resume. Failing
+    /// that, it resumes the script or waits.
+    async fn advance(&mut self) -> Result<()> {
+        if let Some(done) = self.server_calls.try_join_next() {
+            return self.server_replied(done);
+        }
+        let has_line = self.driver.open_calls().next().is_some()
+            && matches!(&self.setup.answers, Answers::Lines(lines) if lines.has_line());
+        if has_line {
+            let message = next_message(&mut self.setup.answers).await?;
+            return self.received(message);
+        }
+        if let Some(replies) = self.driver.next_resume() {
+            let step = self.session.resume(replies).await;
+            return self.take_step(step).await;
+        }
+        tokio::select! {
+            biased;
+            Some(done) = self.server_calls.join_next() => self.server_replied(done)?,
+            message = next_message(&mut self.setup.answers) => self.received(message?)?,
+            () = sleep_until(self.driver.wake_at()) => self.driver.wake(),
         }
         Ok(())
+    }
+
+    /// Traces a call when it is first seen.
+    fn note(&mut self, call: &Call) -> Result<()> {
+        if self.calls.contains_key(&call.id) {
+            return Ok(());
+        }
+        let issued = Issued {
+            call: call.clone(),
+            since: Instant::now(),
+            task: None,
+        };
+        self.calls.insert(call.id.clone(), issued);
+        self.setup.trace.call(call)
+    }
+
+    async fn ask(&mut self, call: &Call) -> Result<()> {
+        self.note(call)?;
+        let approved = match (self.setup.approver, &mut self.setup.answers) {
+            (Approver::Stdio, Answers::Lines(lines)) => return lines.send_approval_request(call),
+            // The script stays paused meanwhile, so it cannot print over the prompt.
+            (Approver::Terminal, _) => self.person.approves(call).await?,
+            _ => false,
+        };
+        self.decide(call, approved)
     }
 
     fn decide(&mut self, call: &Call, approved: bool) -> Result<()> {
-        if approved {
-            self.send(call)
-        } else {
-            self.deliver(call.refuse())
-        }
-    }
-
-    fn send(&mut self, call: &Call) -> Result<()> {
-        let waiting = self
-            .waiting
-            .get_mut(&call.id)
-            .expect("only waiting calls are sent");
-        waiting.expires = call.expires.or(Some(Instant::now() + self.setup.call_time));
-        match (&mut self.setup.answers, &self.setup.servers) {
-            (Answers::Lines(lines), _) => lines.send_call(call),
-            (Answers::Replies(replies), Some(servers))
-                if !replies.covers(&call.name) && servers.catalog().get(&call.name).is_some() =>
-            {
-                let (servers, call) = (servers.clone(), call.clone());
-                waiting.task = Some(
-                    self.server_calls
-                        .spawn(async move { servers.call(&call).await }),
-                );
-                Ok(())
-            }
-            (Answers::Replies(replies), _) => {
-                let reply = replies.answer(call)?;
-                self.deliver(reply)
-            }
-        }
-    }
-
-    /// Returns when there is a reply to deliver or the script's next timer is due.
-    async fn wait(&mut self, deadline: Option<Instant>) -> Result<()> {
-        while self.ready.is_empty() && !self.waiting.is_empty() {
-            let expiries = self.waiting.values().filter_map(|waiting| waiting.expires);
-            let wake = expiries.chain(deadline).min();
-            tokio::select! {
-                biased;
-                Some(done) = self.server_calls.join_next() => self.server_replied(done)?,
-                message = next_message(&mut self.setup.answers) => self.received(message?)?,
-                () = sleep_until(wake) => {
-                    self.expire()?;
-                    break;
-                }
-            }
-        }
-        // Whatever else has arrived goes into the same step.
-        while let Some(done) = self.server_calls.try_join_next() {
-            self.server_replied(done)?;
-        }
-        while !self.waiting.is_empty()
-            && let Answers::Lines(lines) = &mut self.setup.answers
-            && lines.has_line()
-        {
-            let message = lines.receive().await?;
-            self.received(message)?;
+        let now = Instant::now();
+        if self.driver.decide(call, approved, now) && !approved {
+            self.trace_reply(&call.refuse(), now)?;
         }
         Ok(())
     }
 
-    fn expire(&mut self) -> Result<()> {
-        let now = Instant::now();
-        let overdue = |waiting: &&Waiting| waiting.expires.is_some_and(|expires| expires <= now);
-        let overdue = self.waiting.values().filter(overdue);
-        let replies: Vec<_> = overdue.map(|waiting| waiting.call.time_out()).collect();
-        replies
-            .into_iter()
-            .try_for_each(|reply| self.deliver(reply))
+    fn start(&mut self, call: Call) -> Result<()> {
+        self.note(&call)?;
+        match (&mut self.setup.answers, &self.setup.servers) {
+            (Answers::Lines(lines), _) => lines.send_call(&call),
+            (Answers::Replies(replies), Some(servers))
+                if !replies.covers(&call.name) && servers.catalog().get(&call.name).is_some() =>
+            {
+                let (servers, issued) = (servers.clone(), self.calls.get_mut(&call.id));
+                let calling = async move { (servers.call(&call).await, Instant::now()) };
+                issued.expect("it was noted").task = Some(self.server_calls.spawn(calling));
+                Ok(())
+            }
+            (Answers::Replies(replies), _) => {
+                let reply = replies.answer(&call)?;
+                self.deliver(reply, Instant::now())
+            }
+        }
     }
 
-    fn server_replied(&mut self, done: Result<Reply, tokio::task::JoinError>) -> Result<()> {
+    fn stop(&mut self, call: &Call, timed_out: bool) -> Result<()> {
+        if let Some(task) = &self.calls[&call.id].task {
+            task.abort();
+        }
+        if timed_out {
+            return self.trace_reply(&call.time_out(), Instant::now());
+        }
+        self.setup.trace.cancel(call)
+    }
+
+    fn server_replied(&mut self, done: Result<(Reply, Instant), JoinError>) -> Result<()> {
         match done {
+            Ok((reply, arrived)) => self.deliver(reply, arrived),
             Err(error) if error.is_cancelled() => Ok(()),
-            done => self.deliver(done?),
+            Err(error) => Err(error.into()),
         }
     }
 
     fn received(&mut self, message: Option<Message>) -> Result<()> {
-        let Some(Message { call_id, body }) = message else {
+        let Some(message) = message else {
             return Ok(());
         };
         let ignore = |reason: &str| {
             terminal::say(format_args!(
-                "warning: ignoring the line for {call_id:?}: {reason}"
+                "warning: ignoring the line for {:?}: {reason}",
+                message.call_id
             ));
             Ok(())
         };
-        let Some(waiting) = self.waiting.get(&call_id) else {
-            return match self.settled.contains(&call_id) {
-                true => Ok(()),
-                false => ignore("no call with that id is waiting"),
-            };
+        let Some(call) = self.calls.get(&message.call_id).map(|it| it.call.clone()) else {
+            return ignore("no call with that id is waiting");
         };
-        let (call, was_sent) = (waiting.call.clone(), waiting.expires.is_some());
-        match body {
-            Body::Outcome(outcome) if was_sent => self.deliver(outcome.reply_to(&call)?),
-            Body::Outcome(_) => ignore("the call has not been approved"),
-            Body::Approval(_) if was_sent => ignore("the call is not waiting for approval"),
-            Body::Approval(approved) => self.decide(&call, approved),
+        match (self.driver.stage(&call), &message.body) {
+            (None, _) => Ok(()),
+            (Some(Stage::Running), Body::Result(result)) => {
+                self.deliver(result.reply(&call), message.arrived)
+            }
+            (Some(Stage::Running), _) => ignore("the call is not waiting for approval"),
+            (Some(Stage::Asking), Body::Approval(approved)) => self.decide(&call, *approved),
+            (Some(Stage::Asking), _) => ignore("the call has not been approved"),
         }
     }
 
-    fn deliver(&mut self, reply: Reply) -> Result<()> {
-        if let Some(waiting) = self.settle(reply.id()) {
-            self.setup
-                .trace
-                .reply(&waiting.call, &reply, waiting.since.elapsed())?;
-            self.ready.push(reply);
+    fn deliver(&mut self, reply: Reply, arrived: Instant) -> Result<()> {
+        if self.driver.reply(reply.clone(), arrived) {
+            self.trace_reply(&reply, arrived)?;
         }
         Ok(())
     }
 
-    fn settle(&mut self, id: &str) -> Option<Waiting> {
-        let (id, waiting) = self.waiting.remove_entry(id)?;
-        self.settled.insert(id);
-        if let Some(task) = &waiting.task {
-            task.abort();
-        }
-        Some(waiting)
+    fn trace_reply(&mut self, reply: &Reply, arrived: Instant) -> Result<()> {
+        let Issued { call, since, .. } = &self.calls[reply.id()];
+        self.setup.trace.reply(call, reply, arrived - *since)
     }
 }
 

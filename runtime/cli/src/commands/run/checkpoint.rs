@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use tempfile::NamedTempFile;
 use toolcell::{Catalog, Convention, Runtime, Session, Step};
 
-use super::Args;
+use super::args::Args;
 use crate::input;
 
 /// Where the session is saved.

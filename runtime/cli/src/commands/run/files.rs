@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{Read, Write};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use cap_std::fs::{Dir, OpenOptions};
 use toolcell::Session;
 
 use crate::terminal;
@@ -87,23 +88,29 @@ impl OutDir {
         Ok(())
     }
 
-    /// The script chose `name`, so it may neither climb out nor pass through a link.
+    /// The script chose `name`. A `Dir` keeps it inside the folder, even if that changes meanwhile.
     fn write(&self, name: &str, contents: &[u8]) -> Result<()> {
-        let mut path = self.0.clone();
-        for component in Path::new(name).components() {
-            ensure!(
-                matches!(component, Component::Normal(_)),
-                "it leads outside the folder"
-            );
-            fs::create_dir_all(&path)?;
-            path.push(component);
-            ensure!(!path.is_symlink(), "{} is a symbolic link", path.display());
+        fs::create_dir_all(&self.0)?;
+        let folder = Dir::open_ambient_dir(&self.0, cap_std::ambient_authority())?;
+        let path = Path::new(name);
+        // A `Dir` would follow a link that stays inside it.
+        let is_link = |part: &&Path| {
+            folder
+                .symlink_metadata(part)
+                .is_ok_and(|it| it.is_symlink())
+        };
+        if let Some(link) = path.ancestors().find(is_link) {
+            bail!("{} is a symbolic link", self.0.join(link).display());
+        }
+        if let Some(parent) = path.parent() {
+            folder.create_dir_all(parent)?;
         }
         // Writing in place would also change a file that is hard-linked from elsewhere.
-        if path.is_file() {
-            fs::remove_file(&path)?;
+        if folder.is_file(path) {
+            folder.remove_file(path)?;
         }
-        Ok(File::create_new(&path)?.write_all(contents)?)
+        let mut file = folder.open_with(path, OpenOptions::new().write(true).create_new(true))?;
+        Ok(file.write_all(contents)?)
     }
 }
 
@@ -121,5 +128,16 @@ mod tests {
             assert!(out.write(name, b"x").is_err(), "{name}");
         }
         assert!(!absolute.exists());
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_link_that_stays_inside_the_folder_is_not_followed_either() {
+        let root = tempfile::tempdir().unwrap();
+        let out = OutDir::create(root.path()).unwrap();
+        out.write("real/kept", b"mine").unwrap();
+        std::os::unix::fs::symlink("real", root.path().join("link")).unwrap();
+        assert!(out.write("link/kept", b"x").is_err());
+        assert_eq!(fs::read(root.path().join("real/kept")).unwrap(), b"mine");
     }
 }

@@ -1,15 +1,15 @@
 //! JSON-lines mode: another program answers the calls, over our stdout and stdin.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::io::{self, IsTerminal};
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, Stdin};
 use tokio::sync::mpsc;
-use toolcell::{Call, Caller, Convention, Reply};
+use toolcell::{Call, Caller, Convention, ToolResult};
 
 use super::replies::even_null;
 use crate::{input, terminal};
@@ -27,34 +27,20 @@ pub(super) struct Lines {
 
 enum Reader {
     OnDemand(tokio::io::Lines<BufReader<Stdin>>),
-    Ahead(mpsc::Receiver<io::Result<String>>),
+    /// Each line comes with the time at which it was read.
+    Ahead(mpsc::Receiver<(io::Result<String>, Instant)>),
 }
 
 /// A line from the other program.
 pub(super) struct Message {
     pub(super) call_id: String,
     pub(super) body: Body,
+    pub(super) arrived: Instant,
 }
 
 pub(super) enum Body {
     Approval(bool),
-    Outcome(Outcome),
-}
-
-pub(super) enum Outcome {
-    Json(String),
-    Text(String),
-    Error(String),
-}
-
-impl Outcome {
-    pub(super) fn reply_to(self, call: &Call) -> Result<Reply> {
-        Ok(match self {
-            Self::Json(json) => call.reply_json(json)?,
-            Self::Text(text) => call.reply_text(text),
-            Self::Error(message) => call.fail(message),
-        })
-    }
+    Result(ToolResult),
 }
 
 /// Stdin ended while calls were waiting for it.
@@ -140,7 +126,7 @@ impl Lines {
         {
             tokio::spawn(async move {
                 while let Some(line) = stdin.next_line().await.transpose() {
-                    if sender.send(line).await.is_err() {
+                    if sender.send((line, Instant::now())).await.is_err() {
                         break;
                     }
                 }
@@ -174,9 +160,12 @@ impl Lines {
 
     /// The next line, or `None` for a blank one. Dropping the future loses nothing.
     pub(super) async fn receive(&mut self) -> Result<Option<Message>> {
-        let line = match &mut self.stdin {
-            Reader::OnDemand(stdin) => stdin.next_line().await,
-            Reader::Ahead(lines) => lines.recv().await.transpose(),
+        let (line, arrived) = match &mut self.stdin {
+            Reader::OnDemand(stdin) => (stdin.next_line().await, Instant::now()),
+            Reader::Ahead(lines) => match lines.recv().await {
+                Some((line, arrived)) => (line.map(Some), arrived),
+                None => (Ok(None), Instant::now()),
+            },
         };
         self.number += 1;
         let place = || format!("line {} of stdin", self.number);
@@ -186,7 +175,9 @@ impl Lines {
         };
         match input::without_bom(&line).trim() {
             "" => Ok(None),
-            line => parse(line, self.convention).map(Some).with_context(place),
+            line => parse(line, self.convention, arrived)
+                .map(Some)
+                .with_context(place),
         }
     }
 }
@@ -219,7 +210,7 @@ enum Status {
     Failed,
 }
 
-fn parse(line: &str, convention: Convention) -> Result<Message> {
+fn parse(line: &str, convention: Convention, arrived: Instant) -> Result<Message> {
     let block: Block = serde_json::from_str(line).map_err(|error| {
         // Its own "line 1" would contradict the line of stdin.
         anyhow::anyhow!(
@@ -232,36 +223,26 @@ fn parse(line: &str, convention: Convention) -> Result<Message> {
         Kind::ApprovalResponse => {
             Body::Approval(block.approved.context("missing field `approved`")?)
         }
-        Kind::ToolResult => {
-            let failed = block.is_error == Some(true) || block.status == Some(Status::Failed);
-            let content = block.content.as_deref().map_or(r#""""#, RawValue::get);
-            let is_json = |text: &str| serde_json::from_str::<&RawValue>(text).is_ok();
-            Body::Outcome(match text_of(content) {
-                text if failed => Outcome::Error(text.unwrap_or_else(|| content.to_owned())),
-                Some(text) if convention != Convention::Hosted && is_json(&text) => {
-                    Outcome::Json(text)
-                }
-                Some(text) => Outcome::Text(text),
-                None => Outcome::Json(content.to_owned()),
-            })
-        }
+        Kind::ToolResult => Body::Result(result_of(&block, convention)),
     };
     Ok(Message {
         call_id: block.tool_use_id,
         body,
+        arrived,
     })
 }
 
-/// The text of content that is a string or text blocks.
-fn text_of(content: &str) -> Option<String> {
-    let string = |json: &str| serde_json::from_str::<String>(json).ok();
-    let block_text = |block: &HashMap<String, &RawValue>| {
-        let field = |name| string(block.get(name)?.get());
-        field("text").filter(|_| field("type").is_some_and(|kind| kind == "text"))
-    };
-    string(content).or_else(|| {
-        let blocks: Vec<_> = serde_json::from_str(content).ok()?;
-        let texts: Vec<_> = blocks.iter().map(block_text).collect::<Option<_>>()?;
-        (!texts.is_empty()).then(|| texts.join("\n"))
-    })
+/// Here any JSON is a value: also `[]`, and text that holds JSON unless the convention is `hosted`.
+fn result_of(block: &Block, convention: Convention) -> ToolResult {
+    let content = block.content.as_deref();
+    let has_failed = block.status == Some(Status::Failed);
+    let status = if has_failed { "failed" } else { "" };
+    let mut result = ToolResult::read(content, block.is_error == Some(true), status);
+    let is_empty_list = |json: &&RawValue| serde_json::from_str::<[(); 0]>(json.get()).is_ok();
+    let parses_text = result.is_text && !result.failed && convention != Convention::Hosted;
+    let parsed = || parses_text.then(|| serde_json::from_str(&result.text).ok())?;
+    if let Some(json) = content.filter(is_empty_list).or_else(parsed) {
+        (result.text, result.is_text) = (json.get().to_owned(), false);
+    }
+    result
 }
