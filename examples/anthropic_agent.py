@@ -34,7 +34,7 @@ async def main(question: str) -> None:
             results: list[ToolResultBlockParam] = []
             for use in (block for block in response.content if block.type == "tool_use"):
                 result = await session.run(str(use.input["code"]))
-                output = result.stdout + result.stderr or "The script printed nothing."
+                output = result.to_text()
                 results.append({"type": "tool_result", "tool_use_id": use.id, "content": output})
             messages.append({"role": "assistant", "content": response.content})
             messages.append({"role": "user", "content": results})

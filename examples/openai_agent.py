@@ -33,7 +33,7 @@ async def main(question: str) -> None:
             messages.append(message)
             for call in (call for call in message.tool_calls if call.type == "function"):
                 result = await session.run(json.loads(call.function.arguments)["code"])
-                output = result.stdout + result.stderr or "The script printed nothing."
+                output = result.to_text()
                 messages.append({"role": "tool", "tool_call_id": call.id, "content": output})
     print(message.content)
 

@@ -23,12 +23,13 @@ pub(crate) struct Call {
 pub(crate) struct Reply(pub(crate) toolcell::Reply);
 
 impl Call {
+    pub(crate) fn new(inner: toolcell::Call) -> Self {
+        let input = PyOnceLock::new();
+        Self { inner, input }
+    }
+
     pub(crate) fn list(calls: &[toolcell::Call]) -> Vec<Self> {
-        let wrap = |inner| Self {
-            inner,
-            input: PyOnceLock::new(),
-        };
-        calls.iter().cloned().map(wrap).collect()
+        calls.iter().cloned().map(Self::new).collect()
     }
 }
 

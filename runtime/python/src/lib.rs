@@ -1,10 +1,11 @@
 //! The native module of the toolcell Python package.
 //!
-//! It only translates. What a user sees is declared in `toolcell/_native.pyi`, and tools are driven
+//! It only translates. What a user sees is declared in `toolcell/_native.pyi`, and tools are called
 //! from Python, so that they run on the caller's event loop.
 
 mod call;
 mod catalog;
+mod driver;
 mod errors;
 mod mcp;
 mod operation;
@@ -25,8 +26,9 @@ mod _native {
     use crate::{
         call::{Call, Reply},
         catalog::Catalog,
+        driver::Driver,
         mcp::{Config, Servers},
-        operation::{Doorbell, Operation},
+        operation::{Operation, Wakeups},
         policy::Policy,
         session::{Runtime, Session, inspect},
         step::{CellResult, Step, Usage},

@@ -9,12 +9,13 @@ use std::{
         fd::{AsRawFd, RawFd},
         unix::net::UnixStream,
     },
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     task::{Context, Poll, Wake, Waker},
 };
 
 use futures::{FutureExt, future::BoxFuture};
 use pyo3::{IntoPyObjectExt, exceptions::PyRuntimeError, prelude::*};
+use toolcell::lock;
 
 /// A finished future's output, which becomes a Python object once the GIL is held.
 type Output = Box<dyn FnOnce(Python<'_>) -> PyResult<Py<PyAny>> + Send>;
@@ -45,10 +46,9 @@ impl Operation {
 
 #[pymethods]
 impl Operation {
-    /// True when it has finished. Otherwise `doorbell` rings with `token` when it should be polled again.
-    fn poll(&self, py: Python<'_>, doorbell: &Doorbell, token: usize) -> bool {
-        let bell = doorbell.0.clone();
-        let waker = Waker::from(Arc::new(Button { bell, token }));
+    /// True when it has finished. Otherwise `wakeups` reports `token` when to poll again.
+    fn poll(&self, py: Python<'_>, wakeups: &Wakeups, token: usize) -> bool {
+        let waker = wakeups.waker(token);
         // A poll can run a slice of the script.
         py.detach(|| {
             let mut state = lock(&self.0);
@@ -77,23 +77,30 @@ impl Operation {
 
 /// Tells one event loop which of its operations to poll.
 #[pyclass(frozen, module = "toolcell._native")]
-pub(crate) struct Doorbell(Arc<Bell>);
+pub(crate) struct Wakeups(Arc<Channel>);
 
-struct Bell {
+struct Channel {
     tokens: Mutex<Vec<usize>>,
     // Wakers keep both ends open, so a late one never writes to a closed or reused descriptor.
     reader: UnixStream,
     writer: UnixStream,
 }
 
+impl Wakeups {
+    pub(crate) fn waker(&self, token: usize) -> Waker {
+        let channel = self.0.clone();
+        Waker::from(Arc::new(TokenWaker { channel, token }))
+    }
+}
+
 #[pymethods]
-impl Doorbell {
+impl Wakeups {
     #[new]
     fn new() -> PyResult<Self> {
         let (reader, writer) = UnixStream::pair()?;
         reader.set_nonblocking(true)?;
         writer.set_nonblocking(true)?;
-        Ok(Self(Arc::new(Bell {
+        Ok(Self(Arc::new(Channel {
             tokens: Mutex::default(),
             reader,
             writer,
@@ -104,33 +111,28 @@ impl Doorbell {
         self.0.reader.as_raw_fd()
     }
 
-    /// The tokens that have rung since the last call.
+    /// The tokens that were woken since the last call.
     fn take(&self) -> Vec<usize> {
-        // Read first: a ring between the two steps then leaves a spare byte, not a token without one.
+        // Read first: a wake-up between these two lines then leaves a spare byte, not a token without one.
         let _ = (&self.0.reader).read(&mut [0; 64]);
         std::mem::take(&mut lock(&self.0.tokens))
     }
 }
 
-struct Button {
-    bell: Arc<Bell>,
+struct TokenWaker {
+    channel: Arc<Channel>,
     token: usize,
 }
 
-impl Wake for Button {
+impl Wake for TokenWaker {
     fn wake(self: Arc<Self>) {
-        let mut tokens = lock(&self.bell.tokens);
+        let mut tokens = lock(&self.channel.tokens);
         let is_first = tokens.is_empty();
         tokens.push(self.token);
         drop(tokens);
         if is_first {
             // This fails only when the socket is full, and so is readable already.
-            let _ = (&self.bell.writer).write(&[0]);
+            let _ = (&self.channel.writer).write(&[0]);
         }
     }
-}
-
-/// For mutexes whose data is valid at every step.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

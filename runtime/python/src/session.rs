@@ -9,15 +9,10 @@ use std::{
 
 use futures::task::AtomicWaker;
 use pyo3::{prelude::*, pybacked::PyBackedBytes};
-use toolcell::Stream;
+use toolcell::{Error, Step, Stream, lock};
 
 use crate::{
-    call::Reply,
-    catalog::Catalog,
-    errors,
-    operation::{Operation, lock},
-    policy::Policy,
-    step::NewStep,
+    call::Reply, catalog::Catalog, errors, operation::Operation, policy::Policy, step::NewStep,
     values,
 };
 
@@ -61,7 +56,7 @@ impl Runtime {
 
 #[pyclass(frozen, module = "toolcell._native")]
 pub(crate) struct Session {
-    inner: Arc<toolcell::Session>,
+    pub(crate) inner: Arc<toolcell::Session>,
     printed: Arc<Printed>,
 }
 
@@ -80,44 +75,48 @@ impl Session {
         }
     }
 
-    /// An operation that is also woken when there is output to take.
-    fn step(
+    pub(crate) fn resuming(
         &self,
-        step: impl Future<Output = Result<toolcell::Step, toolcell::Error>> + Send + 'static,
-    ) -> Operation {
-        let printed = self.printed.clone();
-        Operation::new(async move {
-            let mut step = pin!(step);
-            let step = poll_fn(|context| {
-                printed.reader.register(context.waker());
-                let poll = step.as_mut().poll(context);
-                if poll.is_ready() {
-                    // An idle session must not keep a finished loop's doorbell open.
-                    printed.reader.take();
-                }
-                poll
-            });
-            step.await.map(NewStep).map_err(errors::runtime)
-        })
+        replies: Vec<toolcell::Reply>,
+    ) -> impl Future<Output = Result<Step, Error>> + Send + use<> {
+        let (session, printed) = (self.inner.clone(), self.printed.clone());
+        async move { printed.wake_during(session.resume(replies)).await }
     }
+}
+
+impl Printed {
+    /// Awaits `work`, and also wakes its task when there is output to take.
+    async fn wake_during<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        let output = poll_fn(|context| {
+            self.reader.register(context.waker());
+            work.as_mut().poll(context)
+        });
+        let output = output.await;
+        // An idle session must not keep a finished loop's sockets open.
+        self.reader.take();
+        output
+    }
+}
+
+fn stepping(step: impl Future<Output = Result<Step, Error>> + Send + 'static) -> Operation {
+    Operation::new(async move { step.await.map(NewStep).map_err(errors::runtime) })
 }
 
 #[pymethods]
 impl Session {
     fn start(&self, code: String, id: Option<String>) -> Operation {
-        let session = self.inner.clone();
-        self.step(async move {
+        let (session, printed) = (self.inner.clone(), self.printed.clone());
+        stepping(async move {
             match id {
-                Some(id) => session.start_with_id(&code, &id).await,
-                None => session.start(&code).await,
+                Some(id) => printed.wake_during(session.start_with_id(&code, &id)).await,
+                None => printed.wake_during(session.start(&code)).await,
             }
         })
     }
 
     fn resume(&self, replies: Vec<PyRef<'_, Reply>>) -> Operation {
-        let session = self.inner.clone();
-        let replies: Vec<_> = replies.iter().map(|reply| reply.0.clone()).collect();
-        self.step(async move { session.resume(replies).await })
+        stepping(self.resuming(replies.iter().map(|reply| reply.0.clone()).collect()))
     }
 
     fn collect_output(&self) {

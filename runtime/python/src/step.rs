@@ -9,6 +9,7 @@ use crate::{call::Call, values};
 /// A pause of a cell, or its end.
 #[pyclass(frozen, module = "toolcell")]
 pub(crate) struct Step {
+    /// Without its result.
     inner: toolcell::Step,
     #[pyo3(get)]
     result: Option<Py<CellResult>>,
@@ -30,6 +31,14 @@ impl<'py> IntoPyObject<'py> for NewStep {
             .map(|result| Py::new(py, CellResult(result)))
             .transpose()?;
         Bound::new(py, Step { inner, result })
+    }
+}
+
+impl Step {
+    pub(crate) fn to_inner(&self) -> toolcell::Step {
+        let mut step = self.inner.clone();
+        step.result = self.result.as_ref().map(|result| result.get().0.clone());
+        step
     }
 }
 
@@ -60,12 +69,7 @@ impl Step {
 
     #[getter]
     fn timeout(&self) -> Option<f64> {
-        if self.inner.pending.is_empty() {
-            return Some(0.0);
-        }
-        let expiries = self.inner.pending.iter().filter_map(|call| call.expires);
-        let due = expiries.chain(self.inner.deadline).min()?;
-        Some((due - Instant::now()).as_secs_f64())
+        Some((self.inner.wake_at()? - Instant::now()).as_secs_f64())
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
@@ -81,9 +85,9 @@ impl Step {
     }
 }
 
-/// How a cell ended. Its streams are all that the model needs to see.
+/// How a cell ended. `to_text()` is all that the model needs to see.
 #[pyclass(frozen, module = "toolcell")]
-pub(crate) struct CellResult(toolcell::CellResult);
+pub(crate) struct CellResult(pub(crate) toolcell::CellResult);
 
 #[pymethods]
 impl CellResult {
@@ -125,6 +129,12 @@ impl CellResult {
             result_bytes,
             cpu_seconds: cpu.as_secs_f64(),
         }
+    }
+
+    /// What to give the model: stdout, then any stderr and a return code other than 0.
+    #[pyo3(signature = (if_empty = "[no output]"))]
+    fn to_text(&self, if_empty: &str) -> String {
+        self.0.to_text(if_empty)
     }
 
     /// The object that `toolcell run --json` prints.

@@ -6,9 +6,10 @@ import functools
 import inspect
 import types
 import weakref
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, cast, overload
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
+from ._callables import Options, is_async, name_of
 from ._threads import in_thread
 
 if TYPE_CHECKING:
@@ -20,18 +21,6 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = "__toolcell_options__"
-
-
-class Options(TypedDict, total=False):
-    name: str
-    description: str
-    input_schema: Mapping[str, Any]
-    output_schema: Mapping[str, Any]
-    examples: Iterable[Mapping[str, Any]]
-    allowed_callers: Iterable[str]
-    defer_loading: bool
-    read_only: bool
-    destructive: bool
 
 
 @overload
@@ -73,16 +62,6 @@ def tool(function: F | None = None, /, **options: Unpack[Options]) -> F | Callab
     wrapper.__name__ = name_of(function)
     setattr(wrapper, _OPTIONS, {**getattr(function, _OPTIONS, {}), **options})
     return cast(F, wrapper)
-
-
-def name_of(function: Callable[..., Any]) -> str:
-    if isinstance(function, functools.partial) and not hasattr(function, "__name__"):
-        return name_of(function.func)
-    return getattr(function, "__name__", type(function).__name__)
-
-
-def is_async(function: Callable[..., Any]) -> bool:
-    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
 
 
 # By identity, since callables need not be hashable. An entry goes when its function does.

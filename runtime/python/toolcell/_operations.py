@@ -1,6 +1,7 @@
 """Awaits the native module's operations on any asyncio loop."""
 
 import asyncio
+import functools
 import weakref
 from collections.abc import Awaitable, Callable, Generator
 from typing import TypeVar
@@ -10,23 +11,29 @@ from . import _native
 T = TypeVar("T")
 
 
-class _Doorbell:
-    """Wakes one loop's waiting operations."""
+class Wakeups:
+    """Tells the waiters on one loop when the native module has something for them."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop  # so that its id is not reused while this is listed under it
-        self.native = _native.Doorbell()
-        self.waiting: dict[int, asyncio.Future[None]] = {}
-        loop.add_reader(self.native.fileno(), self._answer)
+        self.native = _native.Wakeups()
+        self.callbacks: dict[int, Callable[[], None]] = {}
+        loop.add_reader(self.native.fileno(), self._dispatch)
 
-    def _answer(self) -> None:
+    def _dispatch(self) -> None:
         for token in self.native.take():
-            if (woken := self.waiting.get(token)) is not None and not woken.done():
-                woken.set_result(None)
+            if (callback := self.callbacks.get(token)) is not None:
+                callback()
 
 
-# Only a loop's reader keeps its doorbell alive, so closing the loop closes the sockets.
-_doorbells: weakref.WeakValueDictionary[int, _Doorbell] = weakref.WeakValueDictionary()
+# Only a loop's reader keeps its entry alive, so closing the loop closes the sockets.
+_by_loop: weakref.WeakValueDictionary[int, Wakeups] = weakref.WeakValueDictionary()
+
+
+def wakeups_of(loop: asyncio.AbstractEventLoop) -> Wakeups:
+    if (wakeups := _by_loop.get(id(loop))) is None:
+        wakeups = _by_loop[id(loop)] = Wakeups(loop)
+    return wakeups
 
 
 async def complete(
@@ -34,12 +41,11 @@ async def complete(
 ) -> T:
     """Polls until the operation has finished, which most do at once."""
     loop = asyncio.get_running_loop()
-    if (doorbell := _doorbells.get(id(loop))) is None:
-        doorbell = _doorbells[id(loop)] = _Doorbell(loop)
-    token = id(operation)
+    wakeups, token = wakeups_of(loop), id(operation)
     try:
-        while not operation.poll(doorbell.native, token):
-            woken = doorbell.waiting[token] = loop.create_future()
+        while not operation.poll(wakeups.native, token):
+            woken = loop.create_future()
+            wakeups.callbacks[token] = functools.partial(_resolve, woken)
             if after_poll is not None:
                 await after_poll()
             await woken
@@ -47,8 +53,13 @@ async def complete(
             await after_poll()
         return operation.result()
     finally:
-        doorbell.waiting.pop(token, None)
+        wakeups.callbacks.pop(token, None)
         operation.abandon()
+
+
+def _resolve(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)
 
 
 class Done:

@@ -31,7 +31,6 @@ class Runtime:
 
     def __init__(self, policy: Policy | str | os.PathLike[str] | None = None) -> None:
         self._policy = Policy(policy)
-        self._call_seconds = self._policy.limits["call_seconds"]
         if not _native.Runtime.is_compiled():
             logging.getLogger("toolcell").info("compiling the interpreter, once for this machine")
         self._native = _native.Runtime(self._policy)
@@ -94,7 +93,7 @@ class Runtime:
         definitions = catalog._current()
         if convention is not None:
             definitions = definitions.with_convention(convention)
-        return Session(self._native.session(definitions), catalog, on_output, self._call_seconds)
+        return Session(self._native.session(definitions), catalog, on_output)
 
     async def restore(
         self,
@@ -113,7 +112,7 @@ class Runtime:
         # Some database drivers give a memoryview.
         saved = bytes(checkpoint) if isinstance(checkpoint, memoryview) else checkpoint
         native, step = await complete(self._native.restore(saved, catalog._current()))
-        return Session(native, catalog, on_output, self._call_seconds), step
+        return Session(native, catalog, on_output), step
 
     def stats(self) -> RuntimeStats:
         """How much of the budgets is in use now."""

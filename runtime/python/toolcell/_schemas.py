@@ -19,8 +19,8 @@ import typing_extensions
 from pydantic.json_schema import GenerateJsonSchema
 
 from . import _docstrings, _native
+from ._callables import Options, is_async, name_of
 from ._errors import CatalogError
-from ._functions import Options, is_async, name_of
 from ._values import to_json
 
 

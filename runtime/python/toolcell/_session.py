@@ -32,17 +32,10 @@ class Session:
     `start` and `resume` you answer the calls yourself.
     """
 
-    def __init__(
-        self,
-        native: _native.Session,
-        tools: Catalog,
-        on_output: Listener | None,
-        call_seconds: float,
-    ) -> None:
+    def __init__(self, native: _native.Session, tools: Catalog, on_output: Listener | None) -> None:
         self._native = native
         self._tools = tools
         self._on_output = on_output
-        self._call_seconds = call_seconds
         self._driver: Driver | None = None
         self._unsent: list[Reply] = []
         if on_output is not None:
@@ -75,10 +68,7 @@ class Session:
             self._unsent.append(reply)
         await asyncio.sleep(0)
         unsent, self._unsent = self._unsent, []
-        return await self._resume(unsent)
-
-    def _resume(self, replies: list[Reply]) -> Awaitable[Step]:
-        return self._step(self._native.resume(replies))
+        return await self._step(self._native.resume(unsent))
 
     def _step(self, operation: _native.Operation[Step]) -> Awaitable[Step]:
         return complete(operation, None if self._on_output is None else self._pass_output)
@@ -125,9 +115,10 @@ class Session:
             raise SessionError("a cell is still running: wait for it or cancel it first")
         if tools is not None:
             self.set_tools(tools)
-        driver = self._driver = Driver(self._tools, approve, self._call_seconds)
+        driver = self._driver = Driver(self._native, self._tools, approve)
+        pass_output = None if self._on_output is None else self._pass_output
         try:
-            return await driver.finish(await begin(), self._resume)
+            return await driver.finish(self._native, await begin(), pass_output)
         except SessionError:
             # A cell that is in the way is someone else's.
             raise

@@ -62,4 +62,5 @@ def test_the_agent_recovers_from_an_error_and_answers(runtime, api, turn):
     assert answer.strip() == "(9405.0, 'Edsger')"
     assert "async def get_expenses(name: str)" in json.dumps(requests[0]["tools"])
     assert "nmae" in json.dumps(requests[1]["messages"][-1])
+    assert "[exit code 1]" in json.dumps(requests[1]["messages"][-1])
     assert "Grace" not in json.dumps(requests), "tool results must stay out of the conversation"

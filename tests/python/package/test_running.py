@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import contextvars
 import threading
+import time
 
 import pytest
 
@@ -158,6 +159,32 @@ async def test_a_call_expires(rules):
     tool, policy = Stuck(), toolcell.Policy(toolcell.Policy.from_toml(rules), call_seconds=0.05)
     result = await toolcell.Runtime(policy).run("await stuck()", tool.stuck, approve=lambda _: True)
     assert (result.limit, tool.stopped.is_set()) == ("call_time", True)
+
+
+async def test_an_approved_call_is_timed_from_the_yes_and_keeps_the_approvers_context():
+    approver, asked = contextvars.ContextVar("approver"), []
+
+    async def approve(call):
+        approver.set("ann")
+        asked.append((call.expires, time.monotonic()))
+        return True
+
+    async def handler(call):
+        [(expires, yes)] = asked
+        return [approver.get(), expires, call.expires > yes + 99]
+
+    policy = toolcell.Policy(toolcell.Policy.from_toml(APPROVAL), call_seconds=100)
+    tools = toolcell.Catalog([ECHO], handler=handler)
+    result = await toolcell.Runtime(policy).run("print(await echo())", tools, approve=approve)
+    assert printed(result) == "['ann', None, True]\n"
+
+
+async def test_a_script_that_polls_leaves_the_loop_free_for_its_tool(runtime):
+    async def slow():
+        await asyncio.sleep(0.02)
+
+    code = "task = asyncio.ensure_future(slow())\nwhile not task.done(): await asyncio.sleep(0)"
+    printed(await runtime.run(code, [slow]))
 
 
 async def test_a_tool_that_is_cancelled_from_within_fails_its_call(runtime):
