@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 use tokio::sync::{Barrier, mpsc};
@@ -128,4 +129,34 @@ async fn a_tool_that_needs_approval_runs_only_on_a_yes() {
         format!("0\n{refused}")
     );
     assert_eq!(runs.load(SeqCst), 1);
+}
+
+#[tokio::test]
+async fn an_approved_call_expires_too() {
+    let (tools, mut calls) = hanging();
+    let tools = tools.approver(|_| async { true });
+    let runtime = runtime("extends = \"strict\"\n[limits]\ncall_seconds = 0.2");
+    let result = runtime.run("await hang()", &tools).await.unwrap();
+    assert_eq!(result.limit, Some(Limit::CallTime));
+    assert!(calls.recv().await.unwrap().is_closed());
+}
+
+#[tokio::test]
+async fn a_restored_call_can_keep_the_time_that_it_has_waited() {
+    let runtime = runtime("[[rules]]\ntools = \"refund\"\nneeds_approval = true");
+    let session = runtime.session(&catalog());
+    let code = "rows = await asyncio.gather(echo(1), echo(1000), refund(1000), return_exceptions=True)\nprint([isinstance(row, TimeoutError) for row in rows])";
+    session.start(code).await.unwrap();
+    let saved = session.checkpoint().await.unwrap();
+
+    let (session, mut step) = runtime.restore(&saved, &catalog()).await.unwrap();
+    session.backdate(&mut step, |call| {
+        let seconds = input(call).as_object()?.values().next()?.as_u64()?;
+        Some(Duration::from_secs(seconds))
+    });
+    assert!(step.wake_at().unwrap() < Instant::now());
+    assert_eq!(
+        finish(&session, step).await.stdout,
+        "[False, True, False]\n"
+    );
 }
