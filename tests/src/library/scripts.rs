@@ -151,6 +151,8 @@ async fn what_is_missing_says_what_to_use() {
         ),
         ("import pandas as pd", "sqlite3"),
         ("import pytz", "zoneinfo"),
+        ("import ctypes", "cannot load C code. Use struct"),
+        ("import mmap", "lacks this part of the standard library"),
         ("echo(1)['id']", "`await` missing"),
         (
             "await echo(x=b'raw')",

@@ -5,6 +5,7 @@ import concurrent.futures
 import os
 import socket
 import subprocess
+import sys
 import threading
 import urllib.request
 from collections.abc import Callable
@@ -16,6 +17,7 @@ _NETWORK = "The sandbox has no network. Use the tools to reach outside it."
 _PROCESSES = "The sandbox cannot start processes. Use Python's standard library or the tools."
 _THREADS = "The sandbox has no threads. Use asyncio.gather to run tool calls concurrently."
 _PACKAGES = "The sandbox has only the standard library, and packages cannot be installed."
+_LEFT_OUT = "The sandbox lacks this part of the standard library. Use other modules or the tools."
 
 _MODULE_ADVICE = {
     name: advice
@@ -27,6 +29,7 @@ _MODULE_ADVICE = {
         "pytz dateutil": f"{_PACKAGES} Use datetime and zoneinfo.",
         "bs4 lxml": f"{_PACKAGES} Use html.parser or xml.etree.",
         "pydantic attrs": f"{_PACKAGES} Use dataclasses.",
+        "ctypes _ctypes cffi": "The sandbox cannot load C code. Use struct, array or the tools.",
         "_bz2 _lzma _zstd": "This format is missing. The sandbox has zlib, gzip and zipfile.",
     }.items()
     for name in names.split()
@@ -35,9 +38,10 @@ _MODULE_ADVICE = {
 
 def advice_for(error: BaseException) -> str | None:
     if isinstance(error, ModuleNotFoundError):
-        return _MODULE_ADVICE.get(
-            (error.name or "").partition(".")[0], f"{_PACKAGES} Tools are already globals."
-        )
+        package = (error.name or "").partition(".")[0]
+        if package in sys.stdlib_module_names and package == error.name:
+            return _MODULE_ADVICE.get(package, _LEFT_OUT)
+        return _MODULE_ADVICE.get(package, f"{_PACKAGES} Tools are already globals.")
     if isinstance(error, AttributeError) and error.name == "HTTPSConnection":
         return _NETWORK
     if isinstance(error, TypeError | AttributeError) and "'coroutine'" in str(error):

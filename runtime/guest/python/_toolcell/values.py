@@ -118,7 +118,7 @@ class _RecordWithMethodNames(Record):
         if name not in _DICT_METHODS or name not in self:
             return found
         field = self[name]
-        if type(field) in (list, Record, str, int, float):
+        if type(field) in (Record, _RecordWithMethodNames, dict, list, tuple, str, int, float):
             kind = type(field)
             members = {
                 "__call__": staticmethod(found),
