@@ -7,41 +7,64 @@ use serde_json::value::RawValue;
 use crate::{
     Arguments, Binding, Convention, Stub,
     arguments::Entry,
-    shape::{Parameter, Shape},
-    source,
+    interface::{Interface, Parameter},
+    render, source,
 };
 
 type Bound = Result<(Binding, Box<RawValue>), String>;
 
-pub(crate) fn bind(stub: &Stub, arguments: &Arguments<'_>, convention: Convention) -> Bound {
-    let plainly = || read(stub, &arguments.positional, None, &arguments.keywords);
-    let Some(entries) = arguments.lone_dict()? else {
-        return plainly();
-    };
-    let spread = || read(stub, &[], Some(&entries), &arguments.keywords);
+impl Stub {
+    /// Makes the tool's input from a call's arguments, and checks it against the schema.
+    ///
+    /// The error is the whole message for the script: the fault, the signature and an example.
+    pub fn bind(
+        &self,
+        arguments: &Arguments<'_>,
+        convention: Convention,
+    ) -> Result<(Binding, Box<RawValue>), String> {
+        choose_reading(self, arguments, convention).map_err(|fault| {
+            let (name, signature) = (self.python_name(), self.signature(convention));
+            let mut message = format!("{name}(): {fault}\nSignature: {signature}");
+            if let Some(input) = self.tool().input_examples().first() {
+                message += &format!("\nExample: {}", render::example(self, input, convention));
+            }
+            message
+        })
+    }
+}
 
-    let shape = stub.shape();
+/// A lone dict can be read as the first argument, or as all the arguments.
+fn choose_reading(stub: &Stub, arguments: &Arguments<'_>, convention: Convention) -> Bound {
+    let as_first_argument = || read(stub, &arguments.positional, None, &arguments.keywords);
+    let Some(entries) = arguments.lone_dict()? else {
+        return as_first_argument();
+    };
+    let as_all_arguments = || read(stub, &[], Some(&entries), &arguments.keywords);
+
+    let interface = stub.interface();
     let is_alone = arguments.keywords.is_empty();
-    let Some(first) = shape
+    let Some(first) = interface
         .parameters
         .first()
         .filter(|_| !(is_alone && convention == Convention::Hosted))
     else {
-        return spread();
+        return as_all_arguments();
     };
     // Most schemas tolerate unknown keys, so `find({"status": "open"})` would pass as a whole
     // input, and `find(filter)` would then run with no filter at all.
     let is_meant_for_first = first.takes_objects
         && !entries.is_empty()
-        && !entries.iter().any(|(key, _)| shape.by_key(key).is_some());
+        && !entries
+            .iter()
+            .any(|(key, _)| interface.by_key(key).is_some());
     // Where both readings fail, the fault to report is that of the likelier one.
-    if !is_alone || (is_meant_for_first && !shape.is_open) {
-        plainly().or_else(|fault| {
-            spread().map_err(|other| if is_meant_for_first { fault } else { other })
+    if !is_alone || (is_meant_for_first && !interface.is_open) {
+        as_first_argument().or_else(|fault| {
+            as_all_arguments().map_err(|other| if is_meant_for_first { fault } else { other })
         })
     } else {
-        spread().or_else(|fault| {
-            plainly().map_err(|other| if is_meant_for_first { other } else { fault })
+        as_all_arguments().or_else(|fault| {
+            as_first_argument().map_err(|other| if is_meant_for_first { other } else { fault })
         })
     }
 }
@@ -53,8 +76,8 @@ fn read(
     dict: Option<&[Entry<'_>]>,
     keywords: &[Entry<'_>],
 ) -> Bound {
-    let shape = stub.shape();
-    let (most, given) = (shape.parameters.len(), positional.len());
+    let interface = stub.interface();
+    let (most, given) = (interface.parameters.len(), positional.len());
     if given > most {
         return Err(format!(
             "too many positional arguments: it takes {most}, got {given}"
@@ -62,7 +85,7 @@ fn read(
     }
     let mut slots: Vec<(&str, Option<&Parameter>, &RawValue)> = Vec::new();
     slots.extend(
-        shape
+        interface
             .parameters
             .iter()
             .zip(positional)
@@ -71,13 +94,13 @@ fn read(
     slots.extend(
         dict.into_iter()
             .flatten()
-            .map(|(key, value)| (&**key, shape.by_key(key), *value)),
+            .map(|(key, value)| (&**key, interface.by_key(key), *value)),
     );
     for (name, value) in keywords {
-        match shape.by_keyword(name) {
+        match interface.by_keyword(name) {
             Some(parameter) => slots.push((&parameter.field.key, Some(parameter), value)),
-            None if shape.is_open => slots.push((name, None, value)),
-            None => return Err(unknown_keyword(shape, name)),
+            None if interface.is_open => slots.push((name, None, value)),
+            None => return Err(unknown_keyword(interface, name)),
         }
     }
     let mut seen = HashSet::new();
@@ -97,16 +120,14 @@ fn read(
         keys: keys.collect(),
     };
     let input = binding.input(slots.iter().map(|(.., value)| *value));
-    stub.tool()
-        .validate(&input)
-        .map_err(|error| error.to_string())?;
+    stub.validate(&input).map_err(|error| error.to_string())?;
     Ok((binding, input))
 }
 
-fn unknown_keyword(shape: &Shape, name: &str) -> String {
+fn unknown_keyword(interface: &Interface, name: &str) -> String {
     let simple = |name: &str| format!("{name:.64}").to_lowercase().replace(['_', '-'], "");
     let typed = simple(name);
-    let scored = shape.parameters.iter().rev().map(|parameter| {
+    let scored = interface.parameters.iter().rev().map(|parameter| {
         let known = simple(&parameter.python_name);
         let overlap = if known.contains(&typed) || typed.contains(&known) {
             0.4

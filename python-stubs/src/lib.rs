@@ -4,13 +4,13 @@
 mod arguments;
 mod bind;
 mod convention;
-mod json;
+mod interface;
 mod names;
 mod prompt;
 mod render;
-mod shape;
 mod source;
 mod stub;
+mod stubs;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -18,4 +18,5 @@ mod types;
 pub use arguments::{Arguments, Binding};
 pub use convention::Convention;
 pub use prompt::PromptLimits;
-pub use stub::{Stub, Stubs};
+pub use stub::Stub;
+pub use stubs::Stubs;

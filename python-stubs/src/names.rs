@@ -32,7 +32,7 @@ fn characters(property: &str) -> Regex {
     .expect("the properties exist")
 }
 
-fn may_stand(character: char, first: bool) -> bool {
+fn is_allowed(character: char, first: bool) -> bool {
     if character.is_ascii() {
         return character == '_'
             || character.is_ascii_alphabetic()
@@ -45,9 +45,9 @@ fn may_stand(character: char, first: bool) -> bool {
 pub(crate) fn identifier(wire_name: &str) -> String {
     let mut name: String = wire_name
         .nfkc()
-        .map(|c| if may_stand(c, false) { c } else { '_' })
+        .map(|c| if is_allowed(c, false) { c } else { '_' })
         .collect();
-    if !name.starts_with(|first| may_stand(first, true)) {
+    if !name.starts_with(|first| is_allowed(first, true)) {
         name.insert(0, '_');
     }
     if KEYWORDS.contains(&name.as_str()) {

@@ -1,20 +1,12 @@
 //! Writes values and other people's text into Python source, where they must stay data.
 
-use crate::json::Json;
-
-/// Characters that end a line for some reader, or that reorder or hide what is around them.
-fn is_unprintable(character: char) -> bool {
-    character.is_control()
-        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
-}
+use toolcell_json::{Tree, escape_unsafe, is_unsafe_char};
 
 fn push_printable(source: &mut String, character: char) {
     match character {
-        '\n' => source.push_str("\\n"),
-        '\r' => source.push_str("\\r"),
         '\t' => source.push_str("\\t"),
-        _ if is_unprintable(character) => {
-            source.push_str(&format!("\\u{:04x}", u32::from(character)))
+        _ if is_unsafe_char(character) => {
+            source.push_str(&escape_unsafe(character.encode_utf8(&mut [0; 4])))
         }
         _ => source.push(character),
     }
@@ -31,15 +23,15 @@ pub(crate) fn string(text: &str) -> String {
     source + "\""
 }
 
-pub(crate) fn literal(value: &Json) -> String {
+pub(crate) fn literal(value: &Tree<'_>) -> String {
     match value {
-        Json::Null => "None".to_owned(),
-        Json::Bool(true) => "True".to_owned(),
-        Json::Bool(false) => "False".to_owned(),
-        Json::Number(digits) => digits.clone(),
-        Json::String(text) => string(text),
-        Json::Array(items) => format!("[{}]", join(items.iter().map(literal), ", ")),
-        Json::Object(_) => {
+        Tree::Null => "None".to_owned(),
+        Tree::Bool(true) => "True".to_owned(),
+        Tree::Bool(false) => "False".to_owned(),
+        Tree::Number(digits) => (*digits).to_owned(),
+        Tree::String(text) => string(text),
+        Tree::Array(items) => format!("[{}]", join(items.iter().map(literal), ", ")),
+        Tree::Object(_) => {
             let members = value
                 .members()
                 .map(|(key, value)| format!("{}: {}", string(key), literal(value)));
@@ -79,7 +71,7 @@ pub(crate) fn docstring(text: &str, indent: &str) -> String {
     let is_layout = |character| matches!(character, '\n' | '\t');
     let fits_raw = !text.contains("\"\"\"")
         && !text.ends_with(['"', '\\'])
-        && !text.contains(|character| is_unprintable(character) && !is_layout(character));
+        && !text.contains(|character| is_unsafe_char(character) && !is_layout(character));
     if fits_raw {
         return format!(
             "{}\"\"\"{text}\"\"\"",

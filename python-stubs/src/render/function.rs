@@ -1,16 +1,42 @@
 //! One tool as a Python function.
 
 use serde_json::value::RawValue;
+use toolcell_json::{DuplicateKeys, Tree};
 
 use super::{Module, Style};
 use crate::{
     Convention, Stub,
-    json::Json,
+    interface::Interface,
     names::{self, Scope},
-    shape::Shape,
     source::{self, join},
     types::{Field, Type},
 };
+
+impl Stub {
+    /// The signature on one line, such as `async def name(a: int, b: str = ...) -> Result`.
+    pub fn signature(&self, convention: Convention) -> String {
+        Function::new(self, convention, &mut self.module()).signature()
+    }
+
+    /// The tool as a prompt shows it, with all the types that it uses.
+    pub fn definition(&self, convention: Convention) -> String {
+        let mut module = self.module();
+        Function::new(self, convention, &mut module).write(&mut module);
+        module.into_text()
+    }
+
+    /// The tool's examples, as calls.
+    pub fn examples(&self, convention: Convention) -> Vec<String> {
+        let examples = self.tool().input_examples().iter();
+        examples
+            .map(|input| example(self, input, convention))
+            .collect()
+    }
+
+    fn module(&self) -> Module<'_> {
+        Module::new(Style::Prompt, [self.python_name()].into_iter())
+    }
+}
 
 /// A stub's parts, with its types already written to a module.
 pub(crate) struct Function {
@@ -25,8 +51,8 @@ pub(crate) struct Function {
 
 impl Function {
     pub(crate) fn new<'a>(stub: &'a Stub, convention: Convention, module: &mut Module<'a>) -> Self {
-        let shape = stub.shape();
-        module.begin_tool(&shape.definitions);
+        let interface = stub.interface();
+        module.begin_tool(&interface.definitions);
         let keyword = if convention == Convention::Blocking {
             "def"
         } else {
@@ -39,14 +65,14 @@ impl Function {
             doc: String::new(),
         };
         let mut sections = vec![stub.tool().description().trim().to_owned()];
-        if !sections[0].contains(&shape.input_doc) {
-            sections.push(shape.input_doc.clone());
+        if !sections[0].contains(&interface.input_doc) {
+            sections.push(interface.input_doc.clone());
         }
         match convention {
-            Convention::Hosted => function.take_one_dict(stub, module),
-            _ => sections.push(function.take_keywords(shape, module)),
+            Convention::Hosted => function.add_one_dict(stub, module),
+            _ => sections.push(function.add_keywords(interface, module)),
         }
-        sections.push(function.give_result(shape, convention, module));
+        sections.push(function.add_result(interface, convention, module));
         sections.push(join(
             stub.examples(convention)
                 .iter()
@@ -62,10 +88,10 @@ impl Function {
         function
     }
 
-    /// Gives the docstring's section on parameters, where they have no comments.
-    fn take_keywords(&mut self, shape: &Shape, module: &mut Module<'_>) -> String {
+    /// Returns the docstring's section on parameters, where they have no comments.
+    fn add_keywords(&mut self, interface: &Interface, module: &mut Module<'_>) -> String {
         let mut section = String::new();
-        for parameter in &shape.parameters {
+        for parameter in &interface.parameters {
             let (name, field) = (&parameter.python_name, &parameter.field);
             let code = format!("{name}: {}", module.annotation(&field.annotation));
             // Schemas often give a default of the wrong type, which a type checker would refuse.
@@ -93,8 +119,8 @@ impl Function {
                 doc => section += &format!("\n    {name}: {doc}"),
             }
         }
-        if let Some(extra) = &shape.extra {
-            let name = Scope::new(shape.parameters.iter().map(|p| p.python_name.as_str()))
+        if let Some(extra) = &interface.extra {
+            let name = Scope::new(interface.parameters.iter().map(|p| p.python_name.as_str()))
                 .fresh("extra", "_");
             self.parameters.push((
                 format!("**{name}: {}", module.annotation(extra)),
@@ -108,9 +134,9 @@ impl Function {
         }
     }
 
-    fn take_one_dict(&mut self, stub: &Stub, module: &mut Module<'_>) {
-        let shape = stub.shape();
-        let fields: Vec<&Field> = shape
+    fn add_one_dict(&mut self, stub: &Stub, module: &mut Module<'_>) {
+        let interface = stub.interface();
+        let fields: Vec<&Field> = interface
             .parameters
             .iter()
             .map(|parameter| &parameter.field)
@@ -125,7 +151,7 @@ impl Function {
                     template,
                 ));
             }
-            if shape.is_open {
+            if interface.is_open {
                 forms.push(module.annotation(&Type::Dict(Box::new(Type::Any))));
             }
             let input = forms.join(" | ");
@@ -148,38 +174,38 @@ impl Function {
             );
             self.parameters.push((code, field.doc_with_default()));
         }
-        if let Some(extra) = &shape.extra {
+        if let Some(extra) = &interface.extra {
             self.parameters
                 .push((format!("...: {}", module.annotation(extra)), String::new()));
         }
     }
 
-    /// Gives the docstring's section on the result.
-    fn give_result(
+    /// Returns the docstring's section on the result.
+    fn add_result(
         &mut self,
-        shape: &Shape,
+        interface: &Interface,
         convention: Convention,
         module: &mut Module<'_>,
     ) -> String {
-        let result = shape
+        let result = interface
             .result
             .as_ref()
             .map(|result| module.annotation(result));
         let mut notes = Vec::new();
         let annotation = if convention == Convention::Hosted {
-            let is_text = shape.result == Some(Type::Scalar("str"));
+            let is_text = interface.result == Some(Type::Scalar("str"));
             notes.extend(
                 result
                     .filter(|_| !is_text)
                     .map(|result| format!("JSON of {result}.")),
             );
-            Some(module.word("str"))
+            Some(module.builtin("str"))
         } else {
-            result.or_else(|| (module.style == Style::Pyi).then(|| module.word("Any")))
+            result.or_else(|| (module.style == Style::Pyi).then(|| module.builtin("Any")))
         };
         self.closing
             .extend(annotation.map(|annotation| format!(" -> {annotation}")));
-        notes.extend(Some(shape.result_doc.clone()).filter(|doc| !doc.is_empty()));
+        notes.extend(Some(interface.result_doc.clone()).filter(|doc| !doc.is_empty()));
         if notes.is_empty() {
             String::new()
         } else {
@@ -216,9 +242,9 @@ impl Function {
 
 /// A call of `stub` with `input`.
 pub(crate) fn example(stub: &Stub, input: &RawValue, convention: Convention) -> String {
-    let input = Json::parse(input);
+    let input = Tree::parse(input, DuplicateKeys::Refuse).expect("the catalog has checked it");
     let keywords = input.members().map(|(key, value)| {
-        let parameter = stub.shape().by_key(key)?;
+        let parameter = stub.interface().by_key(key)?;
         Some(format!(
             "{}={}",
             parameter.python_name,

@@ -26,7 +26,7 @@ pub(crate) struct Module<'a> {
     functions: HashSet<&'a str>,
     scope: Scope,
     /// The local name of each builtin or `typing` name in use.
-    words: BTreeMap<&'static str, String>,
+    builtins: BTreeMap<&'static str, String>,
     /// The name of each definition written, by its text, so that tools share equal types.
     written: HashMap<String, String>,
     /// The definitions of the tool being written, and their names: `None` while being written.
@@ -50,7 +50,7 @@ impl<'a> Module<'a> {
                     .chain(["Exception", "ToolError"]),
             ),
             functions,
-            words: BTreeMap::new(),
+            builtins: BTreeMap::new(),
             written: HashMap::new(),
             definitions: &[],
             names: HashMap::new(),
@@ -65,7 +65,7 @@ impl<'a> Module<'a> {
     pub(crate) fn imports(&self) -> String {
         let line = |module: &str| {
             let words = self
-                .words
+                .builtins
                 .iter()
                 .filter(|(word, _)| TYPING.contains(word) == (module == "typing"));
             let imported = words.filter_map(|(word, local)| match word == local {
@@ -83,7 +83,7 @@ impl<'a> Module<'a> {
     }
 
     /// How to write a builtin or a `typing` name, which a tool called `list` would hide.
-    pub(crate) fn word(&mut self, word: &'static str) -> String {
+    pub(crate) fn builtin(&mut self, word: &'static str) -> String {
         let is_hidden = self.style == Style::Pyi && self.functions.contains(word);
         let local = || {
             if is_hidden {
@@ -92,7 +92,7 @@ impl<'a> Module<'a> {
                 word.to_owned()
             }
         };
-        self.words.entry(word).or_insert_with(local).clone()
+        self.builtins.entry(word).or_insert_with(local).clone()
     }
 
     pub(super) fn begin_tool(&mut self, definitions: &'a [Definition]) {
@@ -104,24 +104,24 @@ impl<'a> Module<'a> {
     pub(super) fn annotation(&mut self, annotation: &Type) -> String {
         self.depth += 1;
         let source = match annotation {
-            _ if self.depth > MAX_DEPTH => self.word("Any"),
-            Type::Any => self.word("Any"),
+            _ if self.depth > MAX_DEPTH => self.builtin("Any"),
+            Type::Any => self.builtin("Any"),
             Type::None => "None".to_owned(),
-            Type::Scalar(name) => self.word(name),
+            Type::Scalar(name) => self.builtin(name),
             Type::Literal(_) => self.union(std::slice::from_ref(annotation)),
             Type::Union(alternatives) => self.union(alternatives),
-            Type::List(item) if self.is_implied(item) => self.word("list"),
-            Type::List(item) => format!("{}[{}]", self.word("list"), self.annotation(item)),
-            Type::Dict(value) if self.is_implied(value) => self.word("dict"),
+            Type::List(item) if self.is_implied(item) => self.builtin("list"),
+            Type::List(item) => format!("{}[{}]", self.builtin("list"), self.annotation(item)),
+            Type::Dict(value) if self.is_implied(value) => self.builtin("dict"),
             Type::Dict(value) => format!(
                 "{}[{}, {}]",
-                self.word("dict"),
-                self.word("str"),
+                self.builtin("dict"),
+                self.builtin("str"),
                 self.annotation(value)
             ),
             Type::Tuple(items) => {
                 let items = join(items.iter().map(|item| self.annotation(item)), ", ");
-                format!("{}[{items}]", self.word("tuple"))
+                format!("{}[{items}]", self.builtin("tuple"))
             }
             Type::Named(id) => self.named(*id),
         };
@@ -145,7 +145,7 @@ impl<'a> Module<'a> {
             let separator = if self.style == Style::Pyi { ", " } else { "," };
             parts.insert(
                 0,
-                format!("{}[{}]", self.word("Literal"), literals.join(separator)),
+                format!("{}[{}]", self.builtin("Literal"), literals.join(separator)),
             );
         }
         parts.join(" | ")
@@ -195,14 +195,14 @@ impl<'a> Module<'a> {
             Style::Pyi => format!(
                 "{}\0: {} = {target}\n",
                 comment_line(doc),
-                self.word("TypeAlias")
+                self.builtin("TypeAlias")
             ),
             Style::Prompt => format!("{}\0 = {target}\n", comment_line(doc)),
         }
     }
 
     pub(super) fn record(&mut self, fields: &[&Field], doc: &str) -> String {
-        let (style, base) = (self.style, self.word("TypedDict"));
+        let (style, base) = (self.style, self.builtin("TypedDict"));
         // Mark whichever kind of key is rarer.
         let total = 2 * fields.iter().filter(|field| field.required).count() >= fields.len();
         let option = if total { "" } else { ", total=False" };
@@ -211,7 +211,7 @@ impl<'a> Module<'a> {
         // A class would mangle `__key`, and a key such as `list` would hide that type below it.
         let hides = |key: &str| {
             style == Style::Pyi
-                && (self.words.contains_key(key)
+                && (self.builtins.contains_key(key)
                     || self.scope.is_taken(key) && !self.functions.contains(key))
         };
         let fits_class = fields.iter().all(|Field { key, .. }| {
@@ -250,8 +250,8 @@ impl<'a> Module<'a> {
     pub(super) fn key_annotation(&mut self, field: &Field, total: bool) -> String {
         let annotation = self.annotation(&field.annotation);
         match (field.required, total) {
-            (true, false) => format!("{}[{annotation}]", self.word("Required")),
-            (false, true) => format!("{}[{annotation}]", self.word("NotRequired")),
+            (true, false) => format!("{}[{annotation}]", self.builtin("Required")),
+            (false, true) => format!("{}[{annotation}]", self.builtin("NotRequired")),
             _ => annotation,
         }
     }

@@ -1,7 +1,9 @@
 //! Tests through the public API.
 
+mod allocations;
 mod binding;
 mod naming;
+mod proportion;
 mod rendering;
 
 use serde_json::value::RawValue;

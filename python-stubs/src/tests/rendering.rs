@@ -82,3 +82,16 @@ fn merging_one_huge_schema_many_times_takes_bounded_space() {
     assert_eq!(stub.parameters().count(), 5000);
     assert!(stub.definition(Values).len() < 20 << 20);
 }
+
+#[test]
+fn references_by_anchor_and_by_id_are_typed() {
+    let stubs = stubs(
+        r##"{"properties":{"a":{"$ref":"#count"},"b":{"$ref":"https://example.com/label.json"}},
+            "$defs":{"count":{"$anchor":"count","type":"integer"},
+                     "label":{"$id":"https://example.com/label.json","type":"string"}}}"##,
+    );
+    assert_eq!(
+        stubs.get("f").unwrap().definition(Values),
+        "Count = int\nLabel = str\nasync def f(a: Count = ..., b: Label = ...): ...\n"
+    );
+}

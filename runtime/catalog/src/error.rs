@@ -1,4 +1,4 @@
-//! What can be wrong with a tool definition or with a call's input.
+//! What can be wrong with a tool definition, a call's input or a search.
 
 /// A tool, or a list of tools, that cannot be loaded.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -59,4 +59,32 @@ impl InputError {
             problem: problem.into(),
         }
     }
+}
+
+/// Why a [`Ranker`](crate::Ranker) failed.
+pub type RankerError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A search that could not be run. Finding nothing is not an error.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SearchError {
+    /// The query or pattern is past its limit.
+    #[error("the {what} has {length} characters, and the limit is {limit}")]
+    TooLong {
+        /// "query" or "pattern".
+        what: &'static str,
+        /// Its length in characters.
+        length: usize,
+        /// The most that is allowed.
+        limit: usize,
+    },
+    /// The pattern does not parse, or uses what cannot be matched in linear time.
+    #[error("invalid regular expression: {0}")]
+    InvalidPattern(String),
+    /// The pattern's counted repetitions make it too large or too slow.
+    #[error("the regular expression is too costly; use smaller counts in {{n,m}} repetitions")]
+    CostlyPattern,
+    /// The custom ranker failed.
+    #[error("the ranker failed: {0}")]
+    Ranker(RankerError),
 }

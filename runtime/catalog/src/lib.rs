@@ -2,16 +2,18 @@
 //! and searching them.
 
 mod error;
-mod json;
 mod list;
 mod load;
+mod message;
 mod schema;
 mod search;
 #[cfg(test)]
 mod tests;
 mod tool;
 
-pub use error::{CatalogError, InputError};
+pub use error::{CatalogError, InputError, RankerError, SearchError};
 pub use list::ToolList;
-pub use search::{Fused, Ranker, RankerError, SearchError, SearchIndex};
+#[doc(hidden)]
+pub use schema::{References, Target};
+pub use search::{Fused, Query, Ranker, SearchIndex};
 pub use tool::Tool;

@@ -1,13 +1,17 @@
-//! Reads tools in Anthropic's, OpenAI's and MCP's shapes.
+//! Reads tools in Anthropic's, OpenAI's and MCP's formats.
 
 use std::fmt::Display;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::{CatalogError, Tool, json::shorten};
+use crate::{
+    error::CatalogError,
+    message::{shorten, shorten_to},
+    tool::Tool,
+};
 
-/// The fields of all the shapes, under Anthropic's names.
+/// The fields of all the formats, under Anthropic's names.
 #[derive(Deserialize)]
 struct Entry<'a> {
     #[serde(rename = "type")]
@@ -25,7 +29,7 @@ struct Entry<'a> {
     defer_loading: Option<bool>,
     allowed_callers: Option<Vec<String>>,
     annotations: Option<Hints>,
-    /// OpenAI's chat shape wraps the definition in this.
+    /// OpenAI's chat format wraps the definition in this.
     function: Option<&'a RawValue>,
     /// The members of an OpenAI namespace.
     tools: Option<&'a RawValue>,
@@ -73,14 +77,17 @@ pub(crate) fn list(text: &str) -> Result<Loaded, CatalogError> {
     Ok(loaded)
 }
 
-pub(crate) fn tool(text: &str) -> Result<Tool, CatalogError> {
-    let root = Place::root(text, "tool")?;
-    let entry = root.entry()?;
-    match entry.server_tool() {
-        Some(kind) => {
-            Err(root.malformed(format!("{kind:?} is a server tool, with no input schema")))
+impl Tool {
+    /// Loads one tool in Anthropic's, OpenAI's or MCP's format.
+    pub fn from_json(text: &str) -> Result<Tool, CatalogError> {
+        let root = Place::root(text, "tool")?;
+        let entry = root.entry()?;
+        match entry.server_tool() {
+            Some(kind) => {
+                Err(root.malformed(format!("{kind:?} is a server tool, with no input schema")))
+            }
+            None => entry.into_tool(&root),
         }
-        None => entry.into_tool(&root),
     }
 }
 
@@ -117,7 +124,7 @@ impl<'a> Entry<'a> {
         };
         let place = place.child(".function", function);
         let inner = place.entry()?;
-        // The chat shape has no place for these fields, so people put them on either level.
+        // The chat format has no place for these fields, so people put them on either level.
         let merged = Entry {
             kind: Some("function".to_owned()),
             output_schema: inner.output_schema.or(self.output_schema),
@@ -267,7 +274,7 @@ impl<'a> Place<'a> {
         let place = format!("{} (line {line}, column {column})", self.path);
         CatalogError::Malformed {
             place,
-            cause: crate::json::shorten_to(cause, 400),
+            cause: shorten_to(cause, 400),
         }
     }
 }

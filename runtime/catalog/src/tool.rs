@@ -4,14 +4,19 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer, ser::SerializeMap};
 use serde_json::value::{RawValue, to_raw_value};
+use toolcell_json::{Tree, strip_whitespace};
 
-use crate::{CatalogError, InputError, json, load, schema::Schema};
+use crate::{
+    error::{CatalogError, InputError},
+    message::shorten,
+    schema::{STEPS_PER_CALL, Schema},
+};
 
 const MAX_NAME_BYTES: usize = 1024;
 
 /// A tool: its name, its schemas, and who may call it. Cheap to clone.
 ///
-/// It serializes in Anthropic's shape, which [`Tool::from_json`] loads again without loss.
+/// It serializes in Anthropic's format, which [`Tool::from_json`] loads again without loss.
 #[derive(Clone, Debug)]
 pub struct Tool(Arc<Definition>);
 
@@ -54,11 +59,6 @@ impl Tool {
             destructive: true,
             callers: None,
         })))
-    }
-
-    /// Loads one tool in Anthropic's, OpenAI's or MCP's shape.
-    pub fn from_json(text: &str) -> Result<Tool, CatalogError> {
-        load::tool(text)
     }
 
     /// The name that calls carry.
@@ -131,7 +131,7 @@ impl Tool {
         self,
         examples: impl IntoIterator<Item = impl Serialize>,
     ) -> Result<Tool, CatalogError> {
-        let mut checked = Vec::new();
+        let (mut checked, mut check) = (Vec::new(), self.0.input.example_checker());
         for (index, example) in examples.into_iter().enumerate() {
             let unfit = |cause| CatalogError::Example {
                 tool: self.name().to_owned(),
@@ -140,9 +140,10 @@ impl Tool {
             };
             let example = to_raw_value(&example)
                 .map_err(|error| unfit(InputError::whole(format!("is not JSON: {error}"))))?;
-            self.validate(&example).map_err(unfit)?;
-            checked.push(json::compact(&example));
+            check(&example).map_err(unfit)?;
+            checked.push(strip_whitespace(&example));
         }
+        drop(check);
         Ok(self.edit(|tool| tool.examples = checked))
     }
 
@@ -171,9 +172,43 @@ impl Tool {
     }
 
     /// Checks that `input` is an object that fits the schema, has no duplicate key and is not
-    /// nested too deeply. The input may be hostile.
+    /// nested too deeply. The input may be hostile: a check that would take work out of proportion
+    /// to the sizes of the schema and the input ends with an error.
     pub fn validate(&self, input: &RawValue) -> Result<(), InputError> {
-        self.0.input.validate(input)
+        self.0.input.validate(input, &mut { STEPS_PER_CALL })
+    }
+
+    /// Whether the input schema refers back to itself, so that inputs can nest without end.
+    pub fn is_recursive(&self) -> bool {
+        self.0.input.is_recursive()
+    }
+
+    /// The input schema, parsed.
+    #[doc(hidden)]
+    pub fn input_tree(&self) -> Tree<'_> {
+        self.0.input.tree()
+    }
+
+    /// The output schema, parsed.
+    #[doc(hidden)]
+    pub fn output_tree(&self) -> Option<Tree<'_>> {
+        self.0.output.as_deref().map(Schema::tree)
+    }
+
+    /// Roughly the memory that the validator takes. The first call builds it.
+    #[doc(hidden)]
+    pub fn validator_bytes(&self) -> usize {
+        self.0.input.validator_bytes()
+    }
+
+    /// Roughly the memory that the definition takes.
+    pub(crate) fn memory_bytes(&self) -> usize {
+        let examples = self.input_examples().iter().map(|example| &**example);
+        let texts = examples
+            .chain([self.input_schema()])
+            .chain(self.output_schema());
+        let text_bytes: usize = texts.map(|text| 80 + text.get().len()).sum();
+        size_of::<Definition>() + 64 + self.name().len() + self.description().len() + text_bytes
     }
 
     /// One line on the parts of the input schema that are not enforced, if there are any.
@@ -191,7 +226,7 @@ fn checked_name(name: &str) -> Result<String, CatalogError> {
     }
     let cause = format!("a name must be 1 to {MAX_NAME_BYTES} bytes long");
     Err(CatalogError::Tool {
-        tool: json::shorten(name),
+        tool: shorten(name),
         cause,
     })
 }

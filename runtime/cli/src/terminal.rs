@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::Context;
 use serde::Serialize;
+use toolcell_json::{escape_if, escape_unsafe, is_unsafe_char};
 
 /// Whether a message of ours would land in the middle of a script's line.
 static MID_LINE: AtomicBool = AtomicBool::new(false);
@@ -48,15 +49,15 @@ pub(crate) fn print_error(text: &str) {
 
 /// Writes a message of our own to stderr, as exactly one line.
 pub(crate) fn say(message: impl Display) {
-    speak(&message.to_string(), '\n');
+    write_message(&message.to_string(), '\n');
 }
 
 /// Like [`say`], leaving the cursor on the line for the answer.
 pub(crate) fn ask(question: &str) {
-    speak(question, ' ');
+    write_message(question, ' ');
 }
 
-fn speak(message: &str, end: char) {
+fn write_message(message: &str, end: char) {
     let mut stderr = io::stderr().lock();
     let start = if MID_LINE.swap(false, Relaxed) {
         "\n"
@@ -80,7 +81,7 @@ fn note_line_end(text: &str) {
 
 /// `text` with line breaks and other control characters escaped, to quote within a line.
 pub(crate) fn one_line(text: &str) -> Cow<'_, str> {
-    escape(text, is_control)
+    escape_unsafe(text)
 }
 
 /// `value` as JSON with a final newline, and nothing else that any reader takes for a line's end.
@@ -95,31 +96,10 @@ fn write(mut stream: impl Write + IsTerminal, text: &str) -> io::Result<()> {
     if stream.is_terminal() {
         // The csv module ends its lines with CRLF; a lone CR could overwrite what is on screen.
         let text = text.replace("\r\n", "\n");
-        let text = escape(&text, |c| is_control(c) && c != '\n' && c != '\t');
+        let text = escape_if(&text, |c| is_unsafe_char(c) && c != '\n' && c != '\t');
         stream.write_all(text.as_bytes())?;
     } else {
         stream.write_all(text.as_bytes())?;
     }
     stream.flush()
-}
-
-/// C0 and C1 controls, Unicode's line separators, and the overrides that reorder text on screen.
-fn is_control(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-fn escape(text: &str, must_escape: impl Fn(char) -> bool) -> Cow<'_, str> {
-    if !text.contains(&must_escape) {
-        return text.into();
-    }
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c {
-            _ if !must_escape(c) => escaped.push(c),
-            '\n' => escaped += "\\n",
-            '\r' => escaped += "\\r",
-            _ => escaped += &format!("\\u{:04x}", u32::from(c)),
-        }
-    }
-    escaped.into()
 }

@@ -1,7 +1,7 @@
 //! Tool definitions. `toolcell/_catalog.py` pairs them with their implementations.
 
 use pyo3::{exceptions::PyValueError, prelude::*};
-use toolcell::{Fused, RankerError, Tool};
+use toolcell::{Convention, Fused, Query, RankerError, Tool};
 
 use crate::{errors, policy::Policy, values};
 
@@ -20,19 +20,8 @@ impl Catalog {
     /// Joins catalogs. Each tool keeps the callers that it has in its own.
     #[staticmethod]
     fn merge(parts: Vec<PyRef<'_, Self>>) -> PyResult<Self> {
-        let tools = || parts.iter().flat_map(|part| part.0.tools());
-        let merged = toolcell::Catalog::new(tools().cloned()).map_err(errors::catalog)?;
-        let is_unchanged =
-            |(old, new): (&Tool, &Tool)| old.callable_from_code() == new.callable_from_code();
-        if tools().zip(merged.tools()).all(is_unchanged) {
-            return Ok(Self(merged));
-        }
-        let stated = |tool: &Tool| {
-            tool.clone()
-                .with_callers(tool.callable_directly(), tool.callable_from_code())
-        };
-        toolcell::Catalog::new(tools().map(stated))
-            .map(Self)
+        toolcell::Catalog::merge(parts.iter().map(|part| &part.0))
+            .map(|merged| Self(merged.with_convention(Convention::default())))
             .map_err(errors::catalog)
     }
 
@@ -66,10 +55,7 @@ impl Catalog {
         limit: usize,
         regex: bool,
     ) -> PyResult<Vec<(String, Option<String>, String)>> {
-        let hits = py.detach(|| match regex {
-            true => self.0.search_regex(query, limit),
-            false => self.0.search(query, limit),
-        });
+        let hits = py.detach(|| self.0.find(Query::new(query, limit).regex(regex)));
         let hits = hits.map_err(errors::search)?.into_iter();
         Ok(hits
             .map(|hit| (hit.tool.name().to_owned(), hit.python_name, hit.definition))

@@ -48,7 +48,7 @@ impl Catalog {
         ToolList::new(tools).map(Self::of)
     }
 
-    /// Reads an array of tools or `{"tools": [...]}`, in Anthropic's, OpenAI's or MCP's shape.
+    /// Reads an array of tools or `{"tools": [...]}`, in Anthropic's, OpenAI's or MCP's format.
     pub fn from_json(text: &str) -> Result<Self, CatalogError> {
         ToolList::from_json(text).map(Self::of)
     }
@@ -56,6 +56,32 @@ impl Catalog {
     /// As [`Catalog::from_json`], but only tools that opt in through `allowed_callers` can be called from code.
     pub fn from_json_opt_in(text: &str) -> Result<Self, CatalogError> {
         ToolList::from_json_opt_in(text).map(Self::of)
+    }
+
+    /// The tools of all `parts`, under the first one's convention. Each tool keeps the callers that
+    /// it has in its own part. Two tools of one name are an error.
+    pub fn merge<'a>(parts: impl IntoIterator<Item = &'a Catalog>) -> Result<Self, CatalogError> {
+        let mut parts = parts.into_iter().peekable();
+        let convention = parts.peek().map(|part| part.convention).unwrap_or_default();
+        let (merged, left_out) =
+            Self::merge_keeping_first(parts.map(|part| part.tools().iter().cloned()));
+        match left_out.first() {
+            Some((_, tool)) => Err(CatalogError::DuplicateName(tool.name().to_owned())),
+            None => Ok(Self {
+                convention,
+                ..merged
+            }),
+        }
+    }
+
+    /// As [`Catalog::merge`], but a tool whose name is taken is left out, and is returned with the
+    /// position of its part.
+    #[doc(hidden)]
+    pub fn merge_keeping_first(
+        parts: impl IntoIterator<Item = impl IntoIterator<Item = Tool>>,
+    ) -> (Self, Vec<(usize, Tool)>) {
+        let (list, left_out) = ToolList::merge(parts);
+        (Self::of(list), left_out)
     }
 
     fn of(list: ToolList) -> Self {
@@ -176,12 +202,36 @@ impl Catalog {
         Tool::new("run_python", &self.prompt(), &schema).expect("the name and schema are valid")
     }
 
+    /// Roughly the memory of the tools, and of the stubs, validators and search index built so far.
+    /// It only grows, and reading it takes constant time.
+    #[doc(hidden)]
+    pub fn memory_bytes(&self) -> usize {
+        let Shared {
+            list, stubs, index, ..
+        } = &*self.shared;
+        list.memory_bytes()
+            + stubs.get().map_or(0, Stubs::memory_bytes)
+            + index.get().map_or(0, SearchIndex::memory_bytes)
+    }
+
+    /// Equal for catalogs that share their memory, as long as one of them lives.
+    #[doc(hidden)]
+    pub fn memory_id(&self) -> usize {
+        Arc::as_ptr(&self.shared).addr()
+    }
+
     pub(crate) fn list(&self) -> &ToolList {
         &self.shared.list
     }
 
     pub(crate) fn stubs(&self) -> &Stubs {
         self.shared.stubs.get_or_init(|| Stubs::new(self.list()))
+    }
+
+    /// Whether the stubs are built, which takes a while for a large catalog.
+    #[doc(hidden)]
+    pub fn has_stubs(&self) -> bool {
+        self.shared.stubs.get().is_some()
     }
 
     pub(crate) fn index(&self) -> &SearchIndex {

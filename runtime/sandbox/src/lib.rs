@@ -46,7 +46,7 @@ mod workers;
 
 pub use futures::future::BoxFuture;
 pub use toolcell_catalog::{
-    CatalogError, Fused, InputError, Ranker, RankerError, SearchError, Tool,
+    CatalogError, Fused, InputError, Query, Ranker, RankerError, SearchError, Tool,
 };
 pub use toolcell_checkpoint::{CheckpointError, CheckpointInfo, SavedCell};
 pub use toolcell_policies::{Limits, Policy, PolicyError};

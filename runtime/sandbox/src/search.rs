@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use toolcell_catalog::{Ranker, SearchError, Tool};
+use toolcell_catalog::{Query, Ranker, SearchError, Tool};
 
 use crate::Catalog;
 
@@ -20,22 +20,24 @@ pub struct Hit {
 }
 
 impl Catalog {
-    /// The best `limit` tools, deferred or not, for a query in plain words.
+    /// The best tools for `query`, deferred or not.
     ///
     /// A tool that the query names comes first, and a query with nothing relevant finds nothing.
-    /// The first search builds the index.
+    /// The first search builds the index, so async code should call this where it may block.
+    pub fn find(&self, query: Query) -> Result<Vec<Hit>, SearchError> {
+        let tools = self.index().find(&query, self.ranker.as_deref())?;
+        Ok(tools.into_iter().map(|tool| self.hit(tool)).collect())
+    }
+
+    /// [`find`](Self::find), for a query in plain words.
     pub fn search(&self, query: &str, limit: usize) -> Result<Vec<Hit>, SearchError> {
-        let tools = match &self.ranker {
-            Some(ranker) => self.index().search_with(ranker.as_ref(), query, limit)?,
-            None => self.index().search(query, limit)?,
-        };
-        Ok(self.hits(tools))
+        self.find(Query::new(query, limit))
     }
 
     /// The first `limit` tools that a case-insensitive regular expression matches: by name, then
     /// by description, then by parameter. A custom ranker plays no part.
     pub fn search_regex(&self, pattern: &str, limit: usize) -> Result<Vec<Hit>, SearchError> {
-        Ok(self.hits(self.index().search_regex(pattern, limit)?))
+        self.find(Query::new(pattern, limit).regex(true))
     }
 
     /// This catalog with `ranker` behind [`search`](Self::search) and scripts' `search_tools`.
@@ -47,14 +49,13 @@ impl Catalog {
         catalog
     }
 
-    fn hits(&self, tools: Vec<&Tool>) -> Vec<Hit> {
-        let hit = |tool: &Tool| Hit {
+    fn hit(&self, tool: &Tool) -> Hit {
+        Hit {
             python_name: self.python_name(tool.name()).map(str::to_owned),
             definition: self
                 .definition(tool.name())
                 .unwrap_or_else(|| serde_json::to_string(tool).expect("a tool is JSON")),
             tool: tool.clone(),
-        };
-        tools.into_iter().map(hit).collect()
+        }
     }
 }

@@ -1,21 +1,22 @@
 //! Runs a validator, and words its refusal for the author of the script.
 
-use std::collections::HashMap;
-
 use indexmap::IndexSet;
 use jsonschema::{
     ValidationError, Validator,
     error::{TypeKind, ValidationErrorKind as Kind},
 };
-use serde_json::{Map, Value, json, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
+use toolcell_json::{Member, Tree, tokens};
 
+use super::{budget, counted::Counted, pointer, unique};
 use crate::{
-    InputError,
-    json::{compact, shorten, shorten_to},
+    error::InputError,
+    message::{shorten, shorten_to},
 };
 
 /// Nested unions searched for the cause. Each costs a further pass over the value.
 const MAX_UNIONS: usize = 8;
+const STEPS_PER_ERROR: usize = 100;
 
 /// A schema that nothing fits, and whose error carries the parts that are a union's branches.
 pub(super) fn union_failure(branches: &[usize]) -> Value {
@@ -40,25 +41,34 @@ enum Cause {
     Other,
 }
 
-/// `value` is `input`, parsed.
+/// `value` is `input`, parsed. Finding the verdict takes steps from `budget`, and the verdict means
+/// nothing if none are left. Looking for the cause in a union may take as many again.
 pub(super) fn check(
-    validator: &Validator,
-    mut value: Value,
+    validator: &Validator<Counted>,
+    mut value: Tree<'_>,
     input: &RawValue,
+    budget: &mut usize,
 ) -> Result<(), InputError> {
-    let Some(mut failure) = first_failure(validator, 0, &mut value) else {
+    let Some(mut failure) = budget::within(budget, || first_failure(validator, 0, &mut value))
+    else {
         return Ok(());
     };
+    let mut spare = *budget;
     for _ in 0..MAX_UNIONS {
-        let (Cause::Union(branches), Some(inner)) =
-            (&failure.cause, value.pointer_mut(&failure.pointer))
-        else {
+        let (Cause::Union(branches), Some(inner)) = (
+            &failure.cause,
+            pointer::follow_mut(&mut value, &failure.pointer),
+        ) else {
             break;
         };
-        let failures = branches
-            .iter()
-            .map(|&branch| first_failure(validator, branch, inner));
-        match failures.collect::<Option<Vec<_>>>().and_then(closest) {
+        let failures = budget::within(&mut spare, || {
+            let branches = branches.iter().take_while(|_| budget::spend(1));
+            branches
+                .map(|&branch| first_failure(validator, branch, inner))
+                .collect::<Option<Vec<_>>>()
+        });
+        match failures.and_then(closest) {
+            _ if spare == 0 => break,
             Some(closest) => {
                 failure = Failure {
                     pointer: failure.pointer + &closest.pointer,
@@ -73,8 +83,8 @@ pub(super) fn check(
     }
     let (field, bad) = locate(input, &failure.pointer);
     let mut problem = format!("must {}", shorten_to(&failure.demand, 600));
-    if let Some(bad) = bad.filter(|_| failure.cause != Cause::Key) {
-        problem += &format!(", got {}", shorten(compact(bad)));
+    if failure.cause != Cause::Key {
+        problem += &format!(", got {}", shorten(bad));
     }
     Err(InputError {
         field: shorten_to(field, 200),
@@ -82,18 +92,38 @@ pub(super) fn check(
     })
 }
 
-fn first_failure(validator: &Validator, part: usize, value: &mut Value) -> Option<Failure> {
+fn first_failure(
+    validator: &Validator<Counted>,
+    part: usize,
+    value: &mut Tree<'_>,
+) -> Option<Failure> {
     let key = part.to_string();
-    let mut wrapped = Value::Object(Map::from_iter([(key.clone(), value.take())]));
+    let prefix = key.len() + 1;
+    let mut wrapped = Tree::Object([Member::only(key, std::mem::take(value))].into());
     let failure = validator.validate(&wrapped).err().map(|error| {
         let (demand, cause) = describe(&error);
+        let pointer = error
+            .instance_path()
+            .as_str()
+            .get(prefix..)
+            .unwrap_or_default()
+            .to_owned();
+        // An error holds a copy of the keyword, which may be a huge `enum` or `not`.
+        let copied = match error.kind() {
+            Kind::Not { schema } => schema.to_string().len(),
+            _ => demand.len(),
+        };
+        budget::spend(STEPS_PER_ERROR + copied + pointer.len());
         Failure {
-            pointer: error.instance_path().as_str()[key.len() + 1..].to_owned(),
+            pointer,
             demand,
             cause,
         }
     });
-    *value = wrapped[&key].take();
+    unique::forget_input();
+    if let Tree::Object(members) = &mut wrapped {
+        *value = std::mem::take(&mut members[0].value);
+    }
     failure
 }
 
@@ -186,30 +216,47 @@ fn describe(error: &ValidationError<'_>) -> (String, Cause) {
             format!("have {limit} or fewer items")
         }
         Kind::Pattern { pattern } => format!("match the pattern {pattern}"),
-        Kind::Custom { message, .. } => message.clone(),
+        Kind::UniqueItems => "not repeat an item".to_owned(),
         Kind::FalseSchema => "not be given".to_owned(),
         other => format!("satisfy the schema's \"{}\"", other.keyword()),
     };
     (demand, Cause::Other)
 }
 
-/// The field that `pointer` names, as `items[2].sku`, and its value as the script wrote it.
-fn locate<'a>(input: &'a RawValue, pointer: &str) -> (String, Option<&'a RawValue>) {
-    let (mut field, mut value) = (String::new(), Some(input));
-    for step in pointer.split('/').skip(1) {
-        let step = step.replace("~1", "/").replace("~0", "~");
-        let text = value.map_or("", RawValue::get);
-        if let (Ok(items), Ok(index)) = (
-            serde_json::from_str::<Vec<&RawValue>>(text),
-            step.parse::<usize>(),
-        ) {
-            field += &format!("[{index}]");
-            value = items.get(index).copied();
-        } else {
-            field.extend([if field.is_empty() { "" } else { "." }, &step]);
-            let members = serde_json::from_str::<HashMap<String, &RawValue>>(text);
-            value = members.ok().and_then(|members| members.get(&step).copied());
+/// The field that `pointer` names, as `items[2].sku`, and the start of its value as the script
+/// wrote it.
+fn locate(input: &RawValue, pointer: &str) -> (String, String) {
+    let (mut field, mut rest) = (String::new(), tokens(input));
+    for step in pointer::steps(pointer) {
+        if rest.next() == Some("[") {
+            field += &format!("[{step}]");
+            for _ in 0..step.parse().unwrap_or(0) {
+                skip_value_and_comma(&mut rest);
+            }
+            continue;
+        }
+        field.extend([if field.is_empty() { "" } else { "." }, &step]);
+        while let (Some(key), _colon) = (rest.next(), rest.next())
+            && serde_json::from_str::<String>(key).is_ok_and(|key| key != step)
+        {
+            skip_value_and_comma(&mut rest);
         }
     }
-    (field, value)
+    (field, next_value(&mut rest).take(101).collect())
+}
+
+fn skip_value_and_comma<'a>(tokens: &mut impl Iterator<Item = &'a str>) {
+    next_value(tokens).for_each(drop);
+    tokens.next();
+}
+
+/// The tokens of the next value.
+fn next_value<'a>(tokens: &mut impl Iterator<Item = &'a str>) -> impl Iterator<Item = &'a str> {
+    let (mut depth, mut is_done) = (0, false);
+    std::iter::from_fn(move || {
+        let token = (!is_done).then(|| tokens.next())??;
+        depth += i32::from(matches!(token, "{" | "[")) - i32::from(matches!(token, "}" | "]"));
+        is_done = depth <= 0;
+        Some(token)
+    })
 }

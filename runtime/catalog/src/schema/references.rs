@@ -1,97 +1,175 @@
-//! Finds the targets of `$ref`s inside one schema, and the references that are unsafe to follow.
+//! Finds the targets of the references inside one schema. Nothing outside it can be reached.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    borrow::Cow,
+    collections::{HashMap, HashSet},
+};
 
-use serde_json::Value;
+use toolcell_json::Tree;
 
-/// The most subschemas that may apply, one inside another, to a single value.
-const MAX_HEIGHT: usize = 64;
+use super::pointer;
 
-/// Pointers are copied for each subschema, so one huge key must not be carried through them all.
-pub(super) const MAX_POINTER_BYTES: usize = 4096;
+/// The dynamic ones are read as `$ref`.
+pub(super) const REFERENCE_KEYWORDS: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
 
-/// Resolves references to JSON Pointers. Nothing outside the schema can be reached.
-pub(super) struct Resolver<'a> {
-    root: &'a Value,
-    /// The pointer of each `$id`, by the last segment of its URI.
-    resources: HashMap<&'a str, String>,
-    anchors: HashMap<&'a str, String>,
+/// The references of one schema, each resolved once.
+#[doc(hidden)]
+pub struct References<'a> {
+    root: &'a Tree<'a>,
+    /// By the address of the reference's string.
+    targets: HashMap<usize, Target<'a>>,
 }
 
-impl<'a> Resolver<'a> {
-    pub(super) fn new(root: &'a Value) -> Self {
-        let mut resolver = Resolver {
+/// The subschema that a reference names.
+#[doc(hidden)]
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Target<'a> {
+    /// The subschema.
+    pub schema: &'a Tree<'a>,
+    /// The key that it stands under; empty for the root.
+    pub name: Cow<'a, str>,
+}
+
+/// What one walk over a schema finds.
+#[derive(Default)]
+struct Found<'a> {
+    /// Each subschema with an `$id`, by the last segment of that URI.
+    resources: HashMap<&'a str, Target<'a>>,
+    anchors: HashMap<&'a str, Target<'a>>,
+    /// Each reference, with the innermost resource around it.
+    references: Vec<(&'a Tree<'a>, Target<'a>)>,
+}
+
+impl<'a> References<'a> {
+    /// Takes time in proportion to the schema's size.
+    pub fn new(root: &'a Tree<'a>) -> Self {
+        let mut found = Found::default();
+        found.walk(root, "", (root, ""));
+        let references = found.references.iter();
+        let targets = references.filter_map(|(reference, base)| {
+            Some((
+                reference.address(),
+                found.resolve(reference.as_str()?, base)?,
+            ))
+        });
+        References {
             root,
-            resources: HashMap::new(),
-            anchors: HashMap::new(),
-        };
-        resolver.index(root, &mut String::new());
-        resolver
+            targets: targets.collect(),
+        }
     }
 
-    fn index(&mut self, value: &'a Value, pointer: &mut String) {
-        if pointer.len() > MAX_POINTER_BYTES {
-            return;
-        }
-        for keyword in ["$id", "$anchor", "$dynamicAnchor"] {
-            let Some(name) = value[keyword].as_str() else {
+    /// `reference` is the value of a `$ref` in this schema.
+    pub fn resolve(&self, reference: &Tree<'_>) -> Option<&Target<'a>> {
+        self.targets.get(&reference.address())
+    }
+
+    /// The addresses of all targets.
+    pub(super) fn target_addresses(&self) -> HashSet<usize> {
+        self.targets
+            .values()
+            .map(|target| target.schema.address())
+            .collect()
+    }
+
+    /// The targets of the references that `schema` itself makes.
+    pub(super) fn targets_of(&self, schema: &'a Tree<'a>) -> impl Iterator<Item = &'a Tree<'a>> {
+        let keywords = REFERENCE_KEYWORDS.into_iter();
+        keywords.filter_map(move |keyword| Some(self.resolve(schema.get(keyword)?)?.schema))
+    }
+
+    /// Whether some subschema in use leads back to itself. The search is depth-first, on a stack
+    /// of its own since chains can be long.
+    pub(super) fn has_cycle(&self) -> bool {
+        let mut is_on_path = HashMap::from([(self.root.address(), true)]);
+        let mut stack = vec![(self.root, self.used_by(self.root))];
+        while let Some((schema, pending)) = stack.last_mut() {
+            let Some(next) = pending.pop() else {
+                is_on_path.insert(schema.address(), false);
+                stack.pop();
                 continue;
             };
-            let (names, name) = match keyword == "$id" && !name.starts_with('#') {
-                true => (&mut self.resources, last_segment(name)),
-                false => (&mut self.anchors, name.trim_start_matches('#')),
-            };
-            names.entry(name).or_insert_with(|| pointer.clone());
-        }
-        let members = value
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(key, child)| (escape(key), child));
-        let items = value.as_array().into_iter().flatten().enumerate();
-        for (step, child) in members.chain(items.map(|(index, child)| (index.to_string(), child))) {
-            let length = pointer.len();
-            pointer.extend(["/", &step]);
-            self.index(child, pointer);
-            pointer.truncate(length);
-        }
-    }
-
-    /// The pointer and schema that `reference` names, from the subschema at pointer `from`.
-    pub(super) fn resolve(&self, reference: &str, from: &str) -> Option<(String, &'a Value)> {
-        let (uri, fragment) = reference.split_once('#').unwrap_or((reference, ""));
-        let base = if uri.is_empty() {
-            self.enclosing(from)
-        } else {
-            self.resources.get(last_segment(uri))?
-        };
-        let pointer = if fragment.is_empty() || fragment.starts_with('/') {
-            format!(
-                "{base}{}",
-                percent_encoding::percent_decode_str(fragment).decode_utf8_lossy()
-            )
-        } else {
-            self.anchors.get(fragment)?.clone()
-        };
-        let target = self.root.pointer(&pointer)?;
-        Some((pointer, target))
-    }
-
-    /// The innermost subschema around `pointer` that has an `$id` of its own.
-    fn enclosing<'p>(&self, mut pointer: &'p str) -> &'p str {
-        if self.resources.values().all(String::is_empty) {
-            return "";
-        }
-        loop {
-            let id = self
-                .root
-                .pointer(pointer)
-                .and_then(|schema| schema["$id"].as_str());
-            match pointer.rsplit_once('/') {
-                Some((parent, _)) if id.is_none_or(|id| id.starts_with('#')) => pointer = parent,
-                _ => return pointer,
+            match is_on_path.get(&next.address()) {
+                Some(true) => return true,
+                Some(false) => {}
+                None => {
+                    is_on_path.insert(next.address(), true);
+                    stack.push((next, self.used_by(next)));
+                }
             }
         }
+        false
+    }
+
+    /// Definitions count only once something refers to them, and data never does.
+    fn used_by(&self, schema: &'a Tree<'a>) -> Vec<&'a Tree<'a>> {
+        let mut used = Vec::from_iter(self.targets_of(schema));
+        used.extend(schema.as_array().unwrap_or_default());
+        for (keyword, value) in schema.sorted_members() {
+            match keyword {
+                "$defs" | "definitions" | "const" | "enum" | "default" | "example" | "examples" => {
+                }
+                "properties" | "patternProperties" | "dependentSchemas" | "dependencies" => {
+                    used.extend(value.children());
+                }
+                _ => used.push(value),
+            }
+        }
+        used
+    }
+}
+
+impl<'a> Found<'a> {
+    /// `name` is the key that `value` stands under, and `base` is the resource around it.
+    fn walk(&mut self, value: &'a Tree<'a>, name: &'a str, mut base: (&'a Tree<'a>, &'a str)) {
+        let target = |(schema, name): (_, &'a str)| Target {
+            schema,
+            name: name.into(),
+        };
+        // Keywords of this kind sort before all that start with a letter.
+        let members = value.sorted_members().take_while(|(key, _)| *key < "%");
+        let members = members.filter_map(|(key, member)| Some((key, member, member.as_str()?)));
+        if let Some(id) = value.text("$id").filter(|id| !id.starts_with('#')) {
+            base = (value, name);
+            self.resources
+                .entry(last_segment(id))
+                .or_insert(target(base));
+        }
+        for (keyword, member, text) in members {
+            if REFERENCE_KEYWORDS.contains(&keyword) {
+                self.references.push((member, target(base)));
+            } else if matches!(keyword, "$anchor" | "$dynamicAnchor")
+                || (keyword == "$id" && text.starts_with('#'))
+            {
+                self.anchors
+                    .entry(text.trim_start_matches('#'))
+                    .or_insert(target((value, name)));
+            }
+        }
+        for item in value.as_array().unwrap_or_default() {
+            self.walk(item, name, base);
+        }
+        for (key, member) in value.sorted_members() {
+            self.walk(member, key, base);
+        }
+    }
+
+    fn resolve(&self, reference: &str, base: &Target<'a>) -> Option<Target<'a>> {
+        let (uri, fragment) = reference.split_once('#').unwrap_or((reference, ""));
+        let base = match uri {
+            "" => base,
+            _ => self.resources.get(last_segment(uri))?,
+        };
+        if fragment.is_empty() {
+            return Some(base.clone());
+        } else if !fragment.starts_with('/') {
+            return self.anchors.get(fragment).cloned();
+        }
+        let pointer = percent_encoding::percent_decode_str(fragment).decode_utf8_lossy();
+        Some(Target {
+            schema: pointer::follow(base.schema, &pointer)?,
+            name: pointer::steps(&pointer).last()?.into(),
+        })
     }
 }
 
@@ -100,67 +178,4 @@ fn last_segment(uri: &str) -> &str {
         .rsplit('/')
         .next()
         .unwrap_or_default()
-}
-
-/// A key as a step of a JSON Pointer.
-pub(super) fn escape(key: &str) -> String {
-    key.replace('~', "~0").replace('/', "~1")
-}
-
-/// A reference that applies its target to the very value that its own part checks.
-pub(super) struct Edge {
-    pub(super) target: usize,
-    /// Subschemas between the top of the referring part and the target.
-    pub(super) levels: usize,
-    /// The pointer of the reference itself.
-    pub(super) site: String,
-}
-
-/// Walks the references that consume no input.
-pub(super) struct Chains<'a> {
-    edges: &'a [Vec<Edge>],
-    heights: Vec<Height>,
-    unsafe_sites: HashSet<String>,
-}
-
-#[derive(Clone, Copy)]
-enum Height {
-    Unknown,
-    Measuring,
-    Known(usize),
-}
-
-impl<'a> Chains<'a> {
-    /// The references to cut so that no chain loops or is too long, and the longest chain left.
-    /// `edges` holds the references of each part.
-    pub(super) fn cut(edges: &'a [Vec<Edge>]) -> (HashSet<String>, usize) {
-        let heights = vec![Height::Unknown; edges.len()];
-        let mut chains = Chains {
-            edges,
-            heights,
-            unsafe_sites: HashSet::new(),
-        };
-        let longest = (0..edges.len())
-            .filter_map(|part| chains.height(part, 0))
-            .max();
-        (chains.unsafe_sites, longest.unwrap_or(0))
-    }
-
-    /// `None` when the part cannot be entered from `above` levels down a chain.
-    fn height(&mut self, part: usize, above: usize) -> Option<usize> {
-        match self.heights[part] {
-            Height::Known(height) => return (above + height <= MAX_HEIGHT).then_some(height),
-            Height::Unknown if above <= MAX_HEIGHT => self.heights[part] = Height::Measuring,
-            _ => return None,
-        }
-        let mut height = 0;
-        for edge in &self.edges[part] {
-            match self.height(edge.target, above + edge.levels) {
-                Some(below) => height = height.max(edge.levels + below),
-                None => drop(self.unsafe_sites.insert(edge.site.clone())),
-            }
-        }
-        self.heights[part] = Height::Known(height);
-        Some(height)
-    }
 }

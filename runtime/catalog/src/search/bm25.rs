@@ -51,7 +51,7 @@ struct Posting {
 struct Match<'a> {
     term: &'a Term,
     weight: f32,
-    /// A synonym or variant is too thin a reason for a hit when only a parameter has it.
+    /// A synonym or variant does not make a hit when only a parameter has it.
     is_relative: bool,
 }
 
@@ -70,7 +70,7 @@ impl Bm25 {
             terms: Vec::new(),
             variants: Vec::new(),
         };
-        // Stemming is the dear part, and most tokens are repeats.
+        // Stemming is the slow part, and most tokens are repeats.
         let mut analysed = HashMap::new();
         let documents: Vec<_> = tools
             .iter()
@@ -104,10 +104,23 @@ impl Bm25 {
             *count /= *count + SATURATION;
         }
 
+        index
+            .terms
+            .iter_mut()
+            .for_each(|term| term.postings.shrink_to_fit());
+
         let words = index.ids.iter().filter(|&(_, &id)| index.terms[id].is_word);
         index.variants = words.map(|(stem, _)| stem.clone()).collect();
         index.variants.sort_unstable();
         index
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        let postings = |id: usize| size_of_val(&*self.terms[id].postings);
+        self.ids
+            .iter()
+            .map(|(stem, &id)| 180 + 2 * stem.len() + postings(id))
+            .sum()
     }
 
     /// The term ids in each field of a tool.
@@ -117,8 +130,8 @@ impl Bm25 {
         analysed: &mut HashMap<String, (usize, Worth)>,
     ) -> [Vec<usize>; Field::COUNT] {
         let mut document: [Vec<usize>; Field::COUNT] = Default::default();
-        for (field, text) in &tool.0 {
-            let least = if *field == Field::Name {
+        for (field, text) in tool.pieces() {
+            let least = if field == Field::Name {
                 Worth::Particle
             } else {
                 Worth::Filler
@@ -135,17 +148,23 @@ impl Bm25 {
                 });
                 if worth >= least {
                     self.terms[id].is_word |= kind == Kind::Word && worth == Worth::Content;
-                    document[*field as usize].push(id);
+                    document[field as usize].push(id);
                 }
             });
         }
         document
     }
 
-    /// The positions of the best `limit` tools. A tool that matches nothing of substance is left out.
-    pub(super) fn rank(&self, query: &str, limit: usize) -> Vec<usize> {
+    /// The positions of the best `limit` tools. A tool that matches only filler words is left out.
+    pub(super) fn rank(
+        &self,
+        query: &str,
+        limit: usize,
+        is_wanted: &dyn Fn(usize) -> bool,
+    ) -> Vec<usize> {
         let clauses = self.clauses(query);
         let mut hits = self.score(&clauses);
+        hits.retain(|&(tool, _)| is_wanted(tool as usize));
         let order = |a: &(u32, f32), b: &(u32, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
         let depth = limit.max(REORDERED);
         if hits.len() > depth {
@@ -155,7 +174,7 @@ impl Bm25 {
         hits.sort_unstable_by(order);
         let mut tools: Vec<_> = hits.into_iter().map(|(tool, _)| tool).collect();
         let head = tools.len().min(REORDERED);
-        spread(&mut tools[..head], &clauses, limit);
+        diversify(&mut tools[..head], &clauses, limit);
         tools
             .into_iter()
             .take(limit)
@@ -269,8 +288,8 @@ impl Clause<'_> {
     }
 }
 
-/// Fills the first `places` one by one, each with the tool that best matches what is still open.
-fn spread(tools: &mut [u32], clauses: &[Clause<'_>], places: usize) {
+/// Fills the first `places` one by one, each with the tool that best matches the words not yet answered.
+fn diversify(tools: &mut [u32], clauses: &[Clause<'_>], places: usize) {
     let scores_of = |&tool: &u32| clauses.iter().map(|clause| clause.score(tool)).collect();
     let mut scores: Vec<Vec<f32>> = tools.iter().map(scores_of).collect();
     let peaks: Vec<_> = (0..clauses.len())

@@ -1,6 +1,6 @@
 //! The searchable text of a tool.
 
-use serde_json::Value;
+use toolcell_json::Tree;
 
 use crate::Tool;
 
@@ -19,53 +19,71 @@ impl Field {
 }
 
 /// Pieces stay apart so that a pattern's `^` and `$` hold for each. The name is the first.
-pub(super) struct Fields(pub(super) Vec<(Field, String)>);
+#[derive(Default)]
+pub(super) struct Fields {
+    /// All the pieces, one after another.
+    text: String,
+    /// The field and length of each piece.
+    pieces: Vec<(Field, usize)>,
+}
 
 impl Fields {
     pub(super) fn of(tool: &Tool) -> Self {
-        let mut fields = Self(vec![
-            (Field::Name, tool.name().to_owned()),
-            (Field::Description, tool.description().to_owned()),
-        ]);
-        // A schema too deep for serde_json leaves the tool with its name and description.
-        fields.add_schema(serde_json::from_str(tool.input_schema().get()).unwrap_or_default());
+        let mut fields = Self::default();
+        fields.add(Field::Name, tool.name());
+        fields.add(Field::Description, tool.description());
+        fields.add_schema(&tool.input_tree());
+        fields.text.shrink_to_fit();
+        fields.pieces.shrink_to_fit();
         fields
     }
 
     pub(super) fn name(&self) -> &str {
-        &self.0[0].1
+        &self.text[..self.pieces[0].1]
+    }
+
+    pub(super) fn pieces(&self) -> impl Iterator<Item = (Field, &str)> {
+        self.pieces.iter().scan(0, |end, &(field, length)| {
+            *end += length;
+            Some((field, &self.text[*end - length..*end]))
+        })
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        size_of::<Self>() + self.text.len() + size_of_val(&*self.pieces)
+    }
+
+    fn add(&mut self, field: Field, text: &str) {
+        self.text += text;
+        self.pieces.push((field, text.len()));
     }
 
     /// Definitions are read where they stand and `$ref` is not followed, so cycles need no care.
-    fn add_schema(&mut self, schema: Value) {
-        let keywords = match schema {
-            Value::Object(keywords) => keywords,
-            Value::Array(schemas) => return schemas.into_iter().for_each(|s| self.add_schema(s)),
-            _ => return,
-        };
-        for (keyword, value) in keywords {
-            match (keyword.as_str(), value) {
-                ("description", Value::String(text)) => {
-                    self.0.push((Field::ParameterDescription, text));
-                }
-                ("const", Value::String(choice)) => self.0.push((Field::Choice, choice)),
-                ("enum", Value::Array(choices)) => {
-                    for choice in choices {
-                        if let Value::String(choice) = choice {
-                            self.0.push((Field::Choice, choice));
-                        }
+    fn add_schema(&mut self, schema: &Tree<'_>) {
+        for item in schema.as_array().unwrap_or_default() {
+            self.add_schema(item);
+        }
+        for (keyword, value) in schema.sorted_members() {
+            match (keyword, value) {
+                ("description", Tree::String(text)) => self.add(Field::ParameterDescription, text),
+                ("const", Tree::String(choice)) => self.add(Field::Choice, choice),
+                ("enum", Tree::Array(choices)) => {
+                    for choice in choices.iter().filter_map(Tree::as_str) {
+                        self.add(Field::Choice, choice);
                     }
                 }
-                ("properties", Value::Object(properties)) => {
-                    for (name, schema) in properties {
-                        self.0.push((Field::ParameterName, name));
+                ("properties", _) => {
+                    for (name, schema) in value.sorted_members() {
+                        self.add(Field::ParameterName, name);
                         self.add_schema(schema);
                     }
                 }
                 (
                     "$defs" | "definitions" | "patternProperties" | "dependentSchemas",
-                    Value::Object(schemas),
-                ) => schemas.into_values().for_each(|s| self.add_schema(s)),
+                    Tree::Object(_),
+                ) => {
+                    value.children().for_each(|schema| self.add_schema(schema));
+                }
                 (
                     "items"
                     | "prefixItems"
@@ -76,8 +94,8 @@ impl Fields {
                     | "allOf"
                     | "then"
                     | "else",
-                    schema,
-                ) => self.add_schema(schema),
+                    _,
+                ) => self.add_schema(value),
                 _ => {}
             }
         }

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use regex::RegexBuilder;
 
 use super::{
-    SearchError,
     fields::{Field, Fields},
     names::without_server,
 };
+use crate::SearchError;
 
 /// The limit of Anthropic's regex search tool.
 pub(super) const MAX_CHARS: usize = 200;
@@ -18,11 +18,7 @@ pub(super) const MAX_CHARS: usize = 200;
 const MAX_COMPILED_BYTES: usize = 4 << 20;
 const MAX_TIME: Duration = Duration::from_secs(2);
 
-pub(super) fn rank(
-    pattern: &str,
-    tools: &[Fields],
-    limit: usize,
-) -> Result<Vec<usize>, SearchError> {
+pub(super) fn rank(pattern: &str, tools: &[Fields]) -> Result<Vec<usize>, SearchError> {
     let regex = RegexBuilder::new(pattern)
         .case_insensitive(true)
         .size_limit(MAX_COMPILED_BYTES)
@@ -47,10 +43,10 @@ pub(super) fn rank(
         let field = if names().any(|name| regex.is_match(name)) {
             Some(Field::Name)
         } else {
-            let mut pieces = tool.0.iter().filter(|(field, _)| *field != Field::Choice);
+            let mut pieces = tool.pieces().filter(|(field, _)| *field != Field::Choice);
             pieces
                 .find(|(_, text)| regex.is_match(text))
-                .map(|(field, _)| *field)
+                .map(|(field, _)| field)
         };
         let is_whole = |name: &str| regex.find(name).is_some_and(|m| m.len() == name.len());
         let tier = match field {
@@ -63,9 +59,5 @@ pub(super) fn rank(
         matches.push((tier, position));
     }
     matches.sort_unstable();
-    Ok(matches
-        .into_iter()
-        .take(limit)
-        .map(|(_, position)| position)
-        .collect())
+    Ok(matches.into_iter().map(|(_, position)| position).collect())
 }

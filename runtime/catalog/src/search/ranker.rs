@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::Tool;
-
-/// Why a [`Ranker`] failed.
-pub type RankerError = Box<dyn std::error::Error + Send + Sync>;
+use crate::{RankerError, Tool};
 
 /// Orders tools for a query in place of BM25 or, inside [`Fused`], together with it.
 ///

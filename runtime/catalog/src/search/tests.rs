@@ -1,7 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{Fused, RankerError, SearchError, SearchIndex};
-use crate::{Tool, ToolList};
+use crate::{Fused, Query, Ranker, RankerError, SearchError, SearchIndex, Tool, ToolList};
 
 fn index_of(tools: &[(&str, &str, Value)]) -> SearchIndex {
     let tools = tools.iter().map(|(name, description, properties)| {
@@ -240,4 +239,36 @@ fn a_ranker_replaces_bm25_or_joins_it() {
     let broken = |_: &str, _: &[Tool]| Err(RankerError::from("no model"));
     let error = index.search_with(&broken, "refund", 5).unwrap_err();
     assert_eq!(error.to_string(), "the ranker failed: no model");
+}
+
+#[test]
+fn tools_that_code_cannot_call_do_not_count_towards_the_limit() {
+    let tools = (0..205).map(|index| {
+        let tool = Tool::new(&format!("weather_{index}"), "", &serde_json::json!({})).unwrap();
+        tool.with_callers(true, index >= 200)
+    });
+    let index = SearchIndex::new(&ToolList::new(tools).unwrap());
+    let in_order = |_: &str, tools: &[Tool]| -> Result<Vec<String>, RankerError> {
+        Ok(tools.iter().map(|tool| tool.name().to_owned()).collect())
+    };
+    let fused = Fused::new(in_order);
+    let rankers: [Option<&dyn Ranker>; 3] = [None, Some(&in_order), Some(&fused)];
+    for (ranker, is_regex) in rankers
+        .map(|ranker| (ranker, false))
+        .into_iter()
+        .chain([(None, true)])
+    {
+        let query = Query::new("weather", 3)
+            .regex(is_regex)
+            .callable_from_code();
+        let found = index
+            .find(&query, ranker)
+            .unwrap()
+            .into_iter()
+            .map(Tool::name);
+        assert_eq!(
+            Vec::from_iter(found),
+            ["weather_200", "weather_201", "weather_202"]
+        );
+    }
 }

@@ -164,3 +164,30 @@ fn limits_on_a_tool_hold_on_both_sides() {
         [0, 1, 1024, 1025].map(|bytes| Tool::new(&"n".repeat(bytes), "", raw("{}")).is_ok());
     assert_eq!(named, [false, true, true, false]);
 }
+
+#[test]
+fn merged_tools_keep_their_callers_also_when_saved_and_loaded() {
+    let plain = |name| Tool::new(name, "", &serde_json::json!({})).unwrap();
+    let opted = ToolList::new([plain("code").with_callers(false, true), plain("direct")]).unwrap();
+    let (merged, left_out) =
+        ToolList::merge([opted.tools().to_vec(), vec![plain("both"), plain("code")]]);
+    let reloaded = ToolList::from_json(&serde_json::to_string(merged.tools()).unwrap()).unwrap();
+    for list in [merged, reloaded] {
+        let callers = list.tools().iter().map(|tool| {
+            (
+                tool.name(),
+                tool.callable_directly(),
+                tool.callable_from_code(),
+            )
+        });
+        assert_eq!(
+            Vec::from_iter(callers),
+            [
+                ("code", false, true),
+                ("direct", true, false),
+                ("both", true, true)
+            ]
+        );
+    }
+    assert!(matches!(&left_out[..], [(1, tool)] if tool.name() == "code"));
+}

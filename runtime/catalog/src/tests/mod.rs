@@ -3,6 +3,7 @@
 mod hostile;
 mod loading;
 mod validation;
+mod work;
 
 use serde_json::value::RawValue;
 

@@ -243,3 +243,25 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_schema_is_recursive_when_a_subschema_in_use_leads_back_to_itself() {
+    for (x, is_recursive) in [
+        (r##"{"items":{"$ref":"#"}}"##, true),
+        (r##"{"$anchor":"n","items":{"$ref":"#n"}}"##, true),
+        (r##"{"$id":"urn:n","items":{"$ref":"urn:n"}}"##, true),
+        (r##"{"items":{"$ref":"#/properties/%78"}}"##, true),
+        (r##"{"properties":{"definitions":{"$ref":"#"}}}"##, true),
+        (r##"{"$defs":{"unused":{"$ref":"#"}}}"##, false),
+        (
+            r##"{"default":{"$ref":"#"},"items":{"$ref":"#/gone"}}"##,
+            false,
+        ),
+        (
+            r##"{"prefixItems":[{"$ref":"#n"},{"$ref":"#n"}],"$defs":{"n":{"$anchor":"n"}}}"##,
+            false,
+        ),
+    ] {
+        assert_eq!(taking(x).is_recursive(), is_recursive, "{x}");
+    }
+}

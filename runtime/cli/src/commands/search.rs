@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use serde::Deserialize;
-use toolcell::{Catalog, Hit, SearchError};
+use toolcell::{Catalog, Hit, Query, SearchError};
 
 use crate::{input, terminal};
 
@@ -15,7 +15,7 @@ pub(crate) struct Args {
     /// What a tool should do, or its name
     #[arg(required_unless_present = "queries")]
     query: Vec<String>,
-    /// Tool definitions, in Anthropic's, OpenAI's or MCP's shape
+    /// Tool definitions, in Anthropic's, OpenAI's or MCP's format
     #[arg(long, value_name = "FILE")]
     tools: PathBuf,
     /// Take the query as a case-insensitive regular expression
@@ -57,10 +57,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<u8> {
 
 impl Args {
     fn search(&self, catalog: &Catalog, query: &str) -> Result<Vec<Hit>, SearchError> {
-        match self.regex {
-            true => catalog.search_regex(query, self.limit),
-            false => catalog.search(query, self.limit),
-        }
+        catalog.find(Query::new(query, self.limit).regex(self.regex))
     }
 }
 

@@ -8,7 +8,7 @@ use crate::{input, terminal};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Tool definitions, in Anthropic's, OpenAI's or MCP's shape
+    /// Tool definitions, in Anthropic's, OpenAI's or MCP's format
     #[arg(long, value_name = "FILE")]
     tools: PathBuf,
     /// What to print

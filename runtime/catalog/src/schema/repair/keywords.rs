@@ -1,9 +1,10 @@
 //! Which keywords are enforced, and what each must look like.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
+use toolcell_json::Tree;
 
-use super::{Pass, Site, link};
-use crate::schema::explain::union_failure;
+use super::pass::{Pass, Rebuilt, Site, link};
+use crate::schema::{explain::union_failure, references::REFERENCE_KEYWORDS, value::to_value};
 
 const TYPES: [&str; 7] = [
     "array", "boolean", "integer", "null", "number", "object", "string",
@@ -13,68 +14,77 @@ impl<'a> Pass<'a> {
     /// Adds one keyword of `schema` to `out`. `None` means that its value is malformed.
     pub(super) fn keyword(
         &mut self,
-        schema: &'a Value,
+        schema: &'a Tree<'a>,
         keyword: &str,
-        value: &'a Value,
-        site: &Site,
-        out: &mut Map<String, Value>,
+        value: &'a Tree<'a>,
+        site: Site,
+        out: &mut Rebuilt,
     ) -> Option<()> {
-        let keep_if = |well_formed: bool| well_formed.then(|| value.clone());
+        let number = || matches!(value, Tree::Number(_)).then(|| to_value(value));
+        let is_boolean = matches!(value, Tree::Bool(_));
         let (keyword, repaired) = match keyword {
-            "type" => (keyword, types(schema, site.pointer == "/type")?),
-            "const" => (keyword, value.clone()),
-            "enum" => (keyword, keep_if(value.is_array())?),
+            "type" => (
+                keyword,
+                types(schema, value, schema.address() == self.root.address())?,
+            ),
+            "const" => (keyword, to_value(value)),
+            "enum" => (keyword, value.as_array().map(|_| to_value(value))?),
             "required" => (keyword, names(value)?),
-            "uniqueItems" if *value == true => (keyword, value.clone()),
-            "uniqueItems" => return value.is_boolean().then_some(()),
-            "multipleOf" => (keyword, keep_if(value.as_f64()? > 0.0)?),
+            "uniqueItems" if is_boolean => (keyword, to_value(value)),
+            "uniqueItems" => return None,
+            "multipleOf" => (
+                keyword,
+                number().filter(|factor| factor.as_f64() > Some(0.0))?,
+            ),
             // Draft 4 marks a bound as exclusive with a flag.
-            "minimum" if schema["exclusiveMinimum"] == true => {
-                ("exclusiveMinimum", keep_if(value.is_number())?)
+            "minimum" if schema.flag("exclusiveMinimum") => ("exclusiveMinimum", number()?),
+            "maximum" if schema.flag("exclusiveMaximum") => ("exclusiveMaximum", number()?),
+            "exclusiveMinimum" | "exclusiveMaximum" if is_boolean => {
+                return self.is_draft_4.then_some(());
             }
-            "maximum" if schema["exclusiveMaximum"] == true => {
-                ("exclusiveMaximum", keep_if(value.is_number())?)
-            }
-            "exclusiveMinimum" | "exclusiveMaximum" if value.is_boolean() => {
-                return self.dialect.contains("draft-04").then_some(());
-            }
-            "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" => {
-                (keyword, keep_if(value.is_number())?)
-            }
+            "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" => (keyword, number()?),
             "minLength" | "maxLength" | "minItems" | "maxItems" | "minProperties"
             | "maxProperties" | "minContains" | "maxContains" => {
-                let count = value
+                let count = number()?
                     .as_f64()
                     .filter(|count| *count >= 0.0 && count.fract() == 0.0)?;
                 (keyword, (count as u64).into())
             }
-            "pattern" if self.pattern(value.as_str()?, site) => (keyword, value.clone()),
-            "properties" => (
-                keyword,
-                self.members(value.as_object()?.iter(), &site.inside()),
-            ),
+            "pattern" => {
+                let Some(steps) = self.pattern(value.as_str()?, value) else {
+                    return Some(());
+                };
+                out.cost.per_text_byte = steps;
+                (keyword, to_value(value))
+            }
+            "properties" => {
+                value.as_object()?;
+                (keyword, self.members(value.sorted_members(), site.inside()))
+            }
             "patternProperties" => {
-                let usable = Vec::from_iter(
-                    value
-                        .as_object()?
-                        .iter()
-                        .filter(|(key, _)| self.pattern(key, site)),
-                );
-                (keyword, self.members(usable.into_iter(), &site.inside()))
+                value.as_object()?;
+                let usable = Vec::from_iter(value.sorted_members().filter(|(key, _)| {
+                    let steps = self.pattern(key, value);
+                    out.cost.per_key_byte += steps.map_or(0, |steps| steps + 1);
+                    steps.is_some()
+                }));
+                // Reading a key pays for a few simple patterns.
+                out.cost.per_key_byte = out.cost.per_key_byte.saturating_sub(4);
+                (keyword, self.members(usable.into_iter(), site.inside()))
             }
-            "items" if value.is_array() => {
-                ("prefixItems", self.list(value, &site.inside())?.into())
+            "items" if value.as_array().is_some() => {
+                ("prefixItems", self.list(value, site.inside())?.into())
             }
-            "prefixItems" => (keyword, self.list(value, &site.inside())?.into()),
-            "additionalItems" if schema["items"].is_array() => {
-                ("items", self.schema(value, &site.inside()))
+            "prefixItems" => (keyword, self.list(value, site.inside())?.into()),
+            "additionalItems" if matches!(schema.get("items"), Some(Tree::Array(_))) => {
+                ("items", self.schema(value, site.inside()))
             }
             "items"
             | "contains"
             | "additionalProperties"
             | "propertyNames"
             | "unevaluatedItems"
-            | "unevaluatedProperties" => (keyword, self.schema(value, &site.inside())),
+            | "unevaluatedProperties" => (keyword, self.schema(value, site.inside())),
             "not" | "if" | "then" | "else" => (keyword, self.schema(value, site)),
             "allOf" => return self.list(value, site).map(|schemas| require(out, schemas)),
             "anyOf" | "oneOf" => {
@@ -82,62 +92,62 @@ impl<'a> Pass<'a> {
                     .union(keyword, value, site)
                     .map(|union| require(out, [union]));
             }
-            "$ref" | "$dynamicRef" | "$recursiveRef" => {
-                require(out, self.reference(value.as_str()?, site));
+            _ if REFERENCE_KEYWORDS.contains(&keyword) => {
+                value.as_str()?;
+                require(out, self.reference(value, site));
                 return Some(());
             }
             "dependencies" | "dependentRequired" | "dependentSchemas" => {
-                for (key, needs) in value.as_object()? {
-                    let (keyword, needs) = match needs.is_array() {
-                        true => ("dependentRequired", names(needs)?),
-                        false => ("dependentSchemas", self.schema(needs, &site.step(key))),
+                value.as_object()?;
+                for (key, needs) in value.sorted_members() {
+                    let (keyword, needs) = match needs {
+                        Tree::Array(_) => ("dependentRequired", names(needs)?),
+                        _ => ("dependentSchemas", self.schema(needs, site.step(key))),
                     };
-                    out.entry(keyword).or_insert(json!({}))[key] = needs;
+                    out.keywords.entry(keyword).or_insert(json!({}))[key] = needs;
                 }
                 return Some(());
             }
-            "title" | "description" | "format" => return value.is_string().then_some(()),
+            "title" | "description" | "format" => return value.as_str().map(drop),
             _ => return Some(()),
         };
-        out.insert(keyword.to_owned(), repaired);
+        out.keywords.insert(keyword.to_owned(), repaired);
         Some(())
+    }
+
+    /// The steps that each byte of text may take, unless the pattern is left out.
+    fn pattern(&mut self, pattern: &'a str, place: &Tree<'_>) -> Option<usize> {
+        let verdict = self.patterns.admit(pattern);
+        verdict
+            .map_err(|problem| self.fault_of(place, &Tree::String(pattern.into()), problem))
+            .ok()
     }
 
     fn members(
         &mut self,
-        members: impl Iterator<Item = (&'a String, &'a Value)>,
-        site: &Site,
+        members: impl Iterator<Item = (&'a str, &'a Tree<'a>)>,
+        site: Site,
     ) -> Value {
         members
-            .map(|(key, schema)| (key.clone(), self.schema(schema, &site.step(key))))
+            .map(|(key, schema)| (key, self.schema(schema, site.step(key))))
             .collect()
     }
 
-    fn list(&mut self, value: &'a Value, site: &Site) -> Option<Vec<Value>> {
-        let schemas = value
-            .as_array()
-            .filter(|schemas| !schemas.is_empty())?
-            .iter()
-            .enumerate();
-        Some(
+    fn list(&mut self, value: &'a Tree<'a>, site: Site) -> Option<Vec<Value>> {
+        let schemas = value.as_array().filter(|schemas| !schemas.is_empty())?;
+        Some(Vec::from_iter(
             schemas
-                .map(|(index, schema)| self.schema(schema, &site.step(&index.to_string())))
-                .collect(),
-        )
+                .iter()
+                .map(|schema| self.schema(schema, site.step("0"))),
+        ))
     }
 
     /// A union that fails with one small error. Left alone, jsonschema would list every error of
     /// every branch, each with a copy of the value, which takes exponential time when unions nest.
-    fn union(&mut self, keyword: &str, value: &'a Value, site: &Site) -> Option<Value> {
+    fn union(&mut self, keyword: &str, value: &'a Tree<'a>, mut site: Site) -> Option<Value> {
         let losses = self.losses;
-        let branches = self.list(
-            value,
-            &Site {
-                pointer: site.pointer.clone(),
-                levels: site.levels + 2,
-                ..*site
-            },
-        )?;
+        site.levels += 2;
+        let branches = self.list(value, site)?;
         let keyword = if self.losses > losses {
             "anyOf"
         } else {
@@ -151,17 +161,17 @@ impl<'a> Pass<'a> {
 }
 
 /// Adds schemas that must also hold.
-fn require(out: &mut Map<String, Value>, schemas: impl IntoIterator<Item = Value>) {
+fn require(out: &mut Rebuilt, schemas: impl IntoIterator<Item = Value>) {
     for schema in schemas {
-        if let Value::Array(all) = out.entry("allOf").or_insert(json!([])) {
+        if let Value::Array(all) = out.keywords.entry("allOf").or_insert(json!([])) {
             all.push(schema);
         }
     }
 }
 
 /// A list of strings, each once.
-fn names(value: &Value) -> Option<Value> {
-    let names = value.as_array()?.iter().map(Value::as_str);
+fn names(value: &Tree<'_>) -> Option<Value> {
+    let names = value.as_array()?.iter().map(Tree::as_str);
     Some(
         names
             .collect::<Option<indexmap::IndexSet<_>>>()?
@@ -171,17 +181,15 @@ fn names(value: &Value) -> Option<Value> {
 }
 
 /// The `type` of `schema`, with OpenAPI's `nullable`. An input is always an object.
-fn types(schema: &Value, is_input: bool) -> Option<Value> {
-    let listed = schema["type"]
-        .as_array()
-        .map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
-    let is_listed = |name: &str| listed.iter().any(|listed| listed == name);
+fn types(schema: &Tree<'_>, listed: &Tree<'_>, is_input: bool) -> Option<Value> {
+    let listed = listed.as_array().unwrap_or(std::slice::from_ref(listed));
+    let is_listed = |name: &str| listed.iter().any(|listed| listed.as_str() == Some(name));
     let all_known = listed
         .iter()
-        .all(|name| TYPES.iter().any(|known| name == known));
+        .all(|name| name.as_str().is_some_and(|name| TYPES.contains(&name)));
     let allowed = TYPES
         .into_iter()
-        .filter(|name| is_listed(name) || (*name == "null" && schema["nullable"] == true));
+        .filter(|name| is_listed(name) || (*name == "null" && schema.flag("nullable")));
     (all_known && !listed.is_empty() && (!is_input || is_listed("object")))
         .then(|| allowed.collect())
 }

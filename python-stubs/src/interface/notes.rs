@@ -1,8 +1,9 @@
 //! What a schema says that a Python type cannot.
 
 use indexmap::IndexSet;
+use toolcell_json::Tree;
 
-use crate::{json::Json, source};
+use crate::source;
 
 const BOUNDS: [(&str, &str); 11] = [
     ("minimum", ">="),
@@ -26,7 +27,7 @@ pub(super) struct Notes {
 }
 
 impl Notes {
-    pub(super) fn describe(&mut self, schema: &Json) {
+    pub(super) fn describe(&mut self, schema: &Tree<'_>) {
         let description = schema
             .text("description")
             .map(str::trim)
@@ -35,7 +36,7 @@ impl Notes {
     }
 
     /// Stands in for a missing description, unless the title only repeats the key.
-    pub(super) fn title(&mut self, schema: &Json, key: &str) {
+    pub(super) fn title(&mut self, schema: &Tree<'_>, key: &str) {
         let letters = |text: &str| {
             text.to_lowercase()
                 .replace(|c: char| !c.is_alphanumeric(), "")
@@ -52,9 +53,9 @@ impl Notes {
         self.constraints.insert(constraint);
     }
 
-    pub(super) fn constrain(&mut self, schema: &Json) {
+    pub(super) fn constrain(&mut self, schema: &Tree<'_>) {
         for (keyword, relation) in BOUNDS {
-            if let Some(Json::Number(bound)) = schema.get(keyword) {
+            if let Some(Tree::Number(bound)) = schema.get(keyword) {
                 self.add(format!("{relation}{bound}"));
             }
         }
@@ -65,10 +66,10 @@ impl Notes {
                 .text("pattern")
                 .map(|pattern| format!("regex {pattern}")),
         );
-        if let Some(Json::Bool(true)) = schema.get("uniqueItems") {
+        if schema.flag("uniqueItems") {
             self.add("unique".to_owned());
         }
-        if let Some(Json::Bool(true)) = schema.get("deprecated") {
+        if schema.flag("deprecated") {
             self.add("deprecated".to_owned());
         }
         for example in schema.list("examples").iter().chain(schema.get("example")) {
@@ -76,8 +77,8 @@ impl Notes {
         }
     }
 
-    /// Takes in the descriptions of `other`, as being about `subject`.
-    pub(super) fn absorb(&mut self, subject: &str, other: Notes) {
+    /// Adds the descriptions of `other`, as being about `subject`.
+    pub(super) fn add_descriptions(&mut self, subject: &str, other: Notes) {
         self.descriptions.extend(
             other
                 .descriptions

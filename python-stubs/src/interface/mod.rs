@@ -6,19 +6,18 @@ mod object;
 
 use std::collections::HashMap;
 
-use toolcell_catalog::Tool;
+use toolcell_catalog::{References, Tool};
 
 use crate::{
-    json::Json,
     names,
-    types::{Body, Definition, Field, Type},
+    types::{Body, Definition, Field, Type, may_be},
 };
 use convert::Converter;
 use notes::Notes;
 use object::Object;
 
 /// What a tool takes and gives, in Python's terms.
-pub(crate) struct Shape {
+pub(crate) struct Interface {
     /// Required ones first, otherwise in the schema's order.
     pub(crate) parameters: Vec<Parameter>,
     /// Positions in `parameters`, by Python name and by wire name.
@@ -43,11 +42,17 @@ pub(crate) struct Parameter {
     pub(crate) takes_objects: bool,
 }
 
-impl Shape {
-    pub(crate) fn of(tool: &Tool) -> Shape {
-        let input = Json::parse(tool.input_schema());
-        let mut converter = Converter::new(&input, format!("{} input", tool.name()), Vec::new());
-        let mut object = Object::gather(&input, &input);
+impl Interface {
+    pub(crate) fn of(tool: &Tool) -> Interface {
+        let input = tool.input_tree();
+        let references = References::new(&input);
+        let mut converter = Converter::new(
+            &input,
+            &references,
+            format!("{} input", tool.name()),
+            Vec::new(),
+        );
+        let mut object = Object::gather(&input, &references);
         object.members.sort_by_key(|_, member| !member.required);
         let mut input_notes = Notes::default();
         input_notes.describe(&input);
@@ -56,9 +61,10 @@ impl Shape {
         let mut definitions = converter.definitions;
 
         let (mut result, mut result_notes) = (None, Notes::default());
-        if let Some(output) = tool.output_schema().map(Json::parse) {
+        if let Some(output) = tool.output_tree() {
+            let references = References::new(&output);
             let name = format!("{} result", tool.name());
-            let mut converter = Converter::new(&output, name.clone(), definitions);
+            let mut converter = Converter::new(&output, &references, name.clone(), definitions);
             result = Some(converter.convert(&output, &name, &mut result_notes));
             definitions = converter.definitions;
         }
@@ -67,12 +73,19 @@ impl Shape {
             &Vec::from_iter(object.members.keys().copied()),
             names::identifier,
         );
-        let parameters = Vec::from_iter(
-            python_names
-                .into_iter()
-                .zip(fields)
-                .map(|(python_name, field)| Parameter::new(python_name, field, &definitions)),
-        );
+        let takes_none = may_be(&definitions, |one| matches!(one, Type::Any | Type::None));
+        let takes_objects = may_be(&definitions, |one| match one {
+            Type::Named(id) => matches!(definitions[*id].body, Body::Record(_)),
+            _ => matches!(one, Type::Dict(_)),
+        });
+        let parameters = Vec::from_iter(python_names.into_iter().zip(fields).map(
+            move |(python_name, field)| Parameter {
+                python_name,
+                drops_none: !field.required && !takes_none(&field.annotation),
+                takes_objects: takes_objects(&field.annotation),
+                field,
+            },
+        ));
         let positions = parameters
             .iter()
             .enumerate()
@@ -82,7 +95,7 @@ impl Shape {
                     (parameter.field.key.clone(), position),
                 ]
             });
-        Shape {
+        Interface {
             positions: positions.collect(),
             parameters,
             is_open: extra.is_some() || !object.declares_properties(),
@@ -92,6 +105,20 @@ impl Shape {
             result_doc: result_notes.text(),
             definitions,
         }
+    }
+
+    pub(crate) fn memory_bytes(&self) -> usize {
+        let parameter =
+            |one: &Parameter| 130 + 2 * one.python_name.len() + one.field.memory_bytes();
+        let types = self
+            .extra
+            .iter()
+            .chain(&self.result)
+            .map(Type::memory_bytes);
+        let parts = types
+            .chain(self.parameters.iter().map(parameter))
+            .chain(self.definitions.iter().map(Definition::memory_bytes));
+        size_of::<Self>() + self.input_doc.len() + self.result_doc.len() + parts.sum::<usize>()
     }
 
     /// The parameter with this Python name or wire name.
@@ -104,23 +131,5 @@ impl Shape {
     pub(crate) fn by_key(&self, key: &str) -> Option<&Parameter> {
         self.by_keyword(key)
             .filter(|parameter| parameter.field.key == key)
-    }
-}
-
-impl Parameter {
-    fn new(python_name: String, field: Field, definitions: &[Definition]) -> Parameter {
-        let annotation = &field.annotation;
-        let takes_none =
-            annotation.may_be(definitions, |leaf| matches!(leaf, Type::Any | Type::None));
-        let takes_objects = annotation.may_be(definitions, |leaf| match leaf {
-            Type::Named(id) => matches!(definitions[*id].body, Body::Record(_)),
-            _ => matches!(leaf, Type::Dict(_)),
-        });
-        Parameter {
-            python_name,
-            drops_none: !field.required && !takes_none,
-            takes_objects,
-            field,
-        }
     }
 }

@@ -1,66 +1,81 @@
 //! Turns a JSON Schema into a Python type. What cannot be expressed becomes `Any`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{
     notes::Notes,
     object::{Member, Object, branches},
 };
 use crate::{
-    json::Json,
     names, source,
     types::{Body, Definition, Field, Type},
 };
+use indexmap::IndexSet;
+use toolcell_catalog::References;
+use toolcell_json::Tree;
 
 /// Subschemas and references followed one inside another, which bounds the stack.
 const MAX_DEPTH: usize = 100;
-/// Merging `allOf` reads a subschema again for each use, so a schema's size does not bound the work.
-const MAX_BYTES_MERGED: usize = 16 << 20;
+/// Merging `allOf` reads a subschema again for each use, so the work needs a bound of its own:
+/// this many times the schema's size. Types that are still unread then become `Any`.
+const MAX_READS: usize = 128;
+const MAX_BYTES_READ: usize = 16 << 20;
 
 pub(super) struct Converter<'a> {
-    root: &'a Json,
+    references: &'a References<'a>,
     root_name: String,
     pub(super) definitions: Vec<Definition>,
-    /// The definition made for each subschema, which is what ends a cycle.
-    defined: HashMap<*const Json, usize>,
+    /// The definition made for each subschema, by its address, which is what ends a cycle.
+    defined: HashMap<usize, usize>,
     depth: usize,
-    bytes_merged: usize,
+    /// How much more may be read.
+    bytes_left: usize,
 }
 
 impl<'a> Converter<'a> {
-    pub(super) fn new(root: &'a Json, root_name: String, definitions: Vec<Definition>) -> Self {
+    pub(super) fn new(
+        root: &Tree<'_>,
+        references: &'a References<'a>,
+        root_name: String,
+        definitions: Vec<Definition>,
+    ) -> Self {
         Converter {
-            root,
+            references,
             root_name,
             definitions,
             defined: HashMap::new(),
             depth: 0,
-            bytes_merged: 0,
+            bytes_left: MAX_BYTES_READ.min(MAX_READS * root.size()),
         }
     }
 
     /// `name` is for a definition, should one be needed.
-    pub(super) fn convert(&mut self, schema: &'a Json, name: &str, notes: &mut Notes) -> Type {
-        if self.depth == MAX_DEPTH || self.bytes_merged > MAX_BYTES_MERGED {
+    pub(super) fn convert(&mut self, schema: &'a Tree<'a>, name: &str, notes: &mut Notes) -> Type {
+        if self.depth == MAX_DEPTH || self.bytes_left == 0 {
             return Type::Any;
         }
+        self.count(own_size(schema));
         self.depth += 1;
         notes.describe(schema);
         notes.constrain(schema);
         let mut converted = self.combine(schema, name, notes);
-        if let Some(Json::Bool(true)) = schema.get("nullable") {
+        if schema.flag("nullable") {
             converted = Type::union([converted, Type::None]);
         }
         self.depth -= 1;
         converted
     }
 
-    fn combine(&mut self, schema: &'a Json, name: &str, notes: &mut Notes) -> Type {
+    fn count(&mut self, bytes: usize) {
+        self.bytes_left = self.bytes_left.saturating_sub(bytes);
+    }
+
+    fn combine(&mut self, schema: &'a Tree<'a>, name: &str, notes: &mut Notes) -> Type {
         if let Some(choices) = choices(schema, notes) {
             return choices;
         }
         let kinds = kinds(schema);
-        if self.is_record(schema) && (kinds.is_empty() || kinds.contains(&"object")) {
+        if self.is_record(schema) && (kinds.is_empty() || kinds.contains("object")) {
             let record = self.record(schema, name, notes);
             let others = kinds.iter().filter(|kind| **kind != "object");
             return Type::union(
@@ -72,7 +87,7 @@ impl<'a> Converter<'a> {
         // All of these hold at once, so any is a true type. The earlier tend to be narrower.
         let mut candidates = Vec::from_iter(
             schema
-                .text("$ref")
+                .get("$ref")
                 .map(|reference| self.reference(reference)),
         );
         candidates.extend(
@@ -93,36 +108,32 @@ impl<'a> Converter<'a> {
     }
 
     /// Whether the schema names keys itself, or merges several schemas of which some do.
-    fn is_record(&mut self, schema: &'a Json) -> bool {
+    fn is_record(&mut self, schema: &'a Tree<'a>) -> bool {
         let parts = schema.list("allOf").len() + usize::from(schema.get("$ref").is_some());
         schema
             .get("properties")
-            .is_some_and(|properties| properties.members().next().is_some())
+            .is_some_and(|properties| properties.sorted_members().next().is_some())
             || (parts > 1 && !self.gather(schema).members.is_empty())
     }
 
-    fn gather(&mut self, schema: &'a Json) -> Object<'a> {
-        let object = Object::gather(schema, self.root);
-        self.bytes_merged += object
-            .sources
-            .iter()
-            .map(|source| source.size())
-            .sum::<usize>();
+    fn gather(&mut self, schema: &'a Tree<'a>) -> Object<'a> {
+        let object = Object::gather(schema, self.references);
+        self.count(object.sources.iter().copied().map(own_size).sum());
         object
     }
 
-    /// One alternative of a union. The description of a constant is told with its value.
-    fn branch(&mut self, schema: &'a Json, name: &str, notes: &mut Notes) -> Type {
-        let Some(value) = schema.get("const") else {
+    /// One alternative of a union. The description of a constant is noted with its value.
+    fn branch(&mut self, schema: &'a Tree<'a>, name: &str, notes: &mut Notes) -> Type {
+        let Some(value) = schema.get("const").filter(|_| self.bytes_left > 0) else {
             return self.convert(schema, name, notes);
         };
         let mut own = Notes::default();
         let converted = self.convert(schema, name, &mut own);
-        notes.absorb(&source::literal(value), own);
+        notes.add_descriptions(&source::literal(value), own);
         converted
     }
 
-    fn plain(&mut self, kind: &str, schema: &'a Json, name: &str, notes: &mut Notes) -> Type {
+    fn plain(&mut self, kind: &str, schema: &'a Tree<'a>, name: &str, notes: &mut Notes) -> Type {
         match kind {
             "null" => Type::None,
             "string" => Type::Scalar("str"),
@@ -132,7 +143,7 @@ impl<'a> Converter<'a> {
             "array" => self.array(schema, name, notes),
             "object" => {
                 let object = self.gather(schema);
-                // A union's branches, or a reference's target, have already told their own.
+                // A union's branches, or a reference's target, have already added their notes.
                 let is_own = object.sources.len() == 1;
                 let values = is_own.then(|| self.extra(&object, name, notes)).flatten();
                 Type::Dict(Box::new(values.unwrap_or(Type::Any)))
@@ -141,7 +152,7 @@ impl<'a> Converter<'a> {
         }
     }
 
-    fn array(&mut self, schema: &'a Json, name: &str, notes: &mut Notes) -> Type {
+    fn array(&mut self, schema: &'a Tree<'a>, name: &str, notes: &mut Notes) -> Type {
         let leading = schema
             .list("prefixItems")
             .iter()
@@ -152,7 +163,7 @@ impl<'a> Converter<'a> {
             .filter(|_| !leading.is_empty())
             .or(schema.get("items"));
         let rest = rest
-            .filter(|rest| matches!(rest, Json::Object(_)))
+            .filter(|rest| matches!(rest, Tree::Object(_)))
             .map(|rest| self.convert(rest, name, notes));
         match rest {
             None if !leading.is_empty() => Type::Tuple(leading),
@@ -160,16 +171,18 @@ impl<'a> Converter<'a> {
         }
     }
 
-    fn reference(&mut self, reference: &str) -> Type {
-        let Some((target, mut name)) = self.root.resolve(reference) else {
+    fn reference(&mut self, reference: &Tree<'_>) -> Type {
+        let Some(found) = self.references.resolve(reference) else {
             return Type::Any;
         };
-        if let Some(&id) = self.defined.get(&std::ptr::from_ref(target)) {
+        let target = found.schema;
+        if let Some(&id) = self.defined.get(&target.address()) {
             return Type::Named(id);
         }
-        if name.is_empty() {
-            name.clone_from(&self.root_name);
-        }
+        let name = match &*found.name {
+            "" => self.root_name.clone(),
+            name => format!("{name:.80}"),
+        };
         let id = self.define(target, &name);
         let mut notes = Notes::default();
         if self.is_record(target)
@@ -181,7 +194,7 @@ impl<'a> Converter<'a> {
         } else {
             let aliased = self.convert(target, &name, &mut notes);
             // An alias of itself says nothing, and no type checker accepts one.
-            if !aliased.may_be(&self.definitions, |leaf| *leaf == Type::Named(id)) {
+            if !self.leads_to(&aliased, id) {
                 self.definitions[id].body = Body::Alias(aliased);
             }
         }
@@ -189,18 +202,34 @@ impl<'a> Converter<'a> {
         Type::Named(id)
     }
 
-    fn define(&mut self, schema: &Json, name: &str) -> usize {
+    /// Whether definition `id` is among the alternatives of `start`, also behind aliases.
+    fn leads_to(&mut self, start: &Type, id: usize) -> bool {
+        let (mut pending, mut seen) = (Vec::from_iter(start.alternatives()), HashSet::new());
+        while let Some(next) = pending.pop() {
+            if let Type::Named(used) = *next
+                && seen.insert(used)
+            {
+                let aliased = self.definitions[used].aliased();
+                self.bytes_left = self.bytes_left.saturating_sub(aliased.len());
+                pending.extend(aliased);
+            }
+        }
+        seen.contains(&id)
+    }
+
+    fn define(&mut self, schema: &Tree<'_>, name: &str) -> usize {
         self.definitions.push(Definition {
             name: names::class(name),
             doc: String::new(),
             body: Body::Alias(Type::Any),
         });
-        self.defined.insert(schema, self.definitions.len() - 1);
+        self.defined
+            .insert(schema.address(), self.definitions.len() - 1);
         self.definitions.len() - 1
     }
 
-    fn record(&mut self, schema: &'a Json, name: &str, notes: &mut Notes) -> Type {
-        let known = self.defined.get(&std::ptr::from_ref(schema)).copied();
+    fn record(&mut self, schema: &'a Tree<'a>, name: &str, notes: &mut Notes) -> Type {
+        let known = self.defined.get(&schema.address()).copied();
         let known = known.filter(|&id| matches!(self.definitions[id].body, Body::Record(_)));
         Type::Named(known.unwrap_or_else(|| {
             let id = self.define(schema, name);
@@ -209,7 +238,7 @@ impl<'a> Converter<'a> {
         }))
     }
 
-    fn fill(&mut self, id: usize, schema: &'a Json, notes: &mut Notes) {
+    fn fill(&mut self, id: usize, schema: &'a Tree<'a>, notes: &mut Notes) {
         self.definitions[id].body = Body::Record(Vec::new());
         let object = self.gather(schema);
         self.definitions[id].body = Body::Record(self.fields(&object, notes));
@@ -226,7 +255,7 @@ impl<'a> Converter<'a> {
             .skip(1)
             .for_each(|source| notes.describe(source));
         let needs = branches(object.sources[0]).map(|branch| {
-            Vec::from_iter(branch.list("required").iter().filter_map(Json::as_str)).join("+")
+            Vec::from_iter(branch.list("required").iter().filter_map(Tree::as_str)).join("+")
         });
         let needs = Vec::from_iter(needs);
         if !needs.is_empty() && !needs.contains(&String::new()) {
@@ -253,7 +282,7 @@ impl<'a> Converter<'a> {
                 .iter()
                 .map(|schema| self.convert(schema, key, &mut notes)),
         ));
-        let schema = member.always.first();
+        let schema = member.always.first().filter(|_| self.bytes_left > 0);
         schema.inspect(|schema| notes.title(schema, key));
         Field {
             key: key.to_owned(),
@@ -290,34 +319,53 @@ fn first_known(candidates: Vec<Type>) -> Type {
         .unwrap_or(Type::Any)
 }
 
-/// The schema's `type`, or the one that its other keywords imply.
-fn kinds(schema: &Json) -> Vec<&str> {
+/// Roughly the bytes that are read for a subschema, without those of the subschemas in it.
+fn own_size(schema: &Tree<'_>) -> usize {
+    let keyword_size = |(keyword, value): (&str, &Tree<'_>)| match (keyword, value) {
+        ("$defs" | "definitions", _) => 1,
+        ("const" | "enum" | "default" | "example" | "examples" | "required" | "type", _) => {
+            value.size()
+        }
+        (_, Tree::Array(items)) => 1 + items.len(),
+        (_, Tree::Object(members)) => {
+            1 + members
+                .iter()
+                .map(|member| 1 + member.key.len())
+                .sum::<usize>()
+        }
+        _ => value.size(),
+    };
+    8 + schema.sorted_members().map(keyword_size).sum::<usize>()
+}
+
+/// The schema's `type`s, each once, or the one that its other keywords imply.
+fn kinds<'a>(schema: &'a Tree<'a>) -> IndexSet<&'a str> {
     match schema.get("type") {
-        Some(Json::String(kind)) => vec![kind],
-        Some(Json::Array(kinds)) => kinds.iter().filter_map(Json::as_str).collect(),
-        _ if schema.get("items").is_some() => vec!["array"],
-        _ => Vec::new(),
+        Some(Tree::String(kind)) => [&**kind].into(),
+        Some(Tree::Array(kinds)) => kinds.iter().filter_map(Tree::as_str).collect(),
+        _ if schema.get("items").is_some() => ["array"].into(),
+        _ => IndexSet::new(),
     }
 }
 
 /// The type of a `const` or an `enum`.
-fn choices(schema: &Json, notes: &mut Notes) -> Option<Type> {
+fn choices(schema: &Tree<'_>, notes: &mut Notes) -> Option<Type> {
     let values = schema
         .get("const")
         .map_or(schema.list("enum"), std::slice::from_ref);
     let kinds = kinds(schema);
-    let takes_none = kinds.is_empty() || kinds.contains(&"null");
+    let takes_none = kinds.is_empty() || kinds.contains("null");
     let types = values
         .iter()
-        .filter(|value| takes_none || !matches!(value, Json::Null))
+        .filter(|value| takes_none || !matches!(value, Tree::Null))
         .map(|value| {
             // Literal takes no floats, lists or dicts, and mypy no integers beyond 64 bits.
             let inexact = match value {
-                Json::Null => return Type::None,
-                Json::Number(digits) if digits.contains(['.', 'e', 'E']) => Type::Scalar("float"),
-                Json::Number(digits) if digits.parse::<i64>().is_err() => Type::Scalar("int"),
-                Json::Array(_) => Type::List(Box::new(Type::Any)),
-                Json::Object(_) => Type::Dict(Box::new(Type::Any)),
+                Tree::Null => return Type::None,
+                Tree::Number(digits) if digits.contains(['.', 'e', 'E']) => Type::Scalar("float"),
+                Tree::Number(digits) if digits.parse::<i64>().is_err() => Type::Scalar("int"),
+                Tree::Array(_) => Type::List(Box::new(Type::Any)),
+                Tree::Object(_) => Type::Dict(Box::new(Type::Any)),
                 _ => return Type::Literal(source::literal(value)),
             };
             notes.add(format!("may be {}", source::literal(value)));
