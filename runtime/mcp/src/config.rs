@@ -57,7 +57,7 @@ pub(crate) struct ServerConfig {
 pub(crate) enum Endpoint {
     Stdio(Launch),
     Http {
-        url: String,
+        url: reqwest::Url,
         headers: Vec<(String, String)>,
     },
 }
@@ -270,7 +270,7 @@ impl Expander<'_> {
                 self.secrets
                     .extend(parsed.query_pairs().map(|(_, value)| value.into_owned()));
                 Ok(Endpoint::Http {
-                    url: parsed.into(),
+                    url: parsed,
                     headers: self.pairs(&entry.headers)?,
                 })
             }

@@ -3,6 +3,7 @@
 //! [`McpServers`] turns the servers of an `mcpServers` file into tools for scripts. [`serve`] puts
 //! them behind two tools, `search_tools` and `run_python`, for any MCP client.
 
+mod bounded;
 mod client;
 mod config;
 mod server;

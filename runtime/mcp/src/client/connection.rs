@@ -1,6 +1,6 @@
 //! One connection to one server, from its start to its end.
 
-use std::{collections::HashSet, error::Error, sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures::{
     FutureExt,
@@ -13,7 +13,7 @@ use rmcp::{
         ProtocolVersion, SubscriptionFilter,
     },
     service::{
-        ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, NotificationContext,
+        ClientCacheConfig, ClientLifecycleMode, NotificationContext,
         serve_client_with_lifecycle_and_ct,
     },
 };
@@ -22,12 +22,13 @@ use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{exact, http, process::Process, stdio::Pipes};
-use crate::config::Endpoint;
+use super::{exact, failure, http, process::Process, stdio::Pipes};
+use crate::{bounded::Bounded, config::Endpoint};
 
 /// Ten times the default policy's catalog. A server that lists more is paging for ever.
 const MAX_LISTED: usize = 100_000;
-const GOODBYE: Duration = Duration::from_secs(1);
+/// How long rmcp has to end a session in good order.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) type OnChange = Arc<dyn Fn() + Send + Sync>;
 
@@ -91,7 +92,7 @@ impl Connection {
                     .map_err(|error| format!("cannot run {:?}{place}: {error}", launch.command))?;
                 match serve_client_with_lifecycle_and_ct(
                     handler,
-                    Pipes::new(stdout, stdin),
+                    Bounded::new(Pipes::new(stdout, stdin)),
                     mode,
                     token,
                 )
@@ -99,18 +100,22 @@ impl Connection {
                 {
                     Ok(service) => (service, Some(process)),
                     Err(error) => {
-                        return Err(with_ending(start_failure(&error), process.stop().await));
+                        let ending = process.stop().await.map(|how| format!(", and {how}"));
+                        return Err(failure::of_start(&error) + &ending.unwrap_or_default());
                     }
                 }
             }
             Endpoint::Http { url, headers } => {
                 let service = serve_client_with_lifecycle_and_ct(
                     handler,
-                    http::transport(url, headers)?,
+                    Bounded::new(http::transport(url, headers)?),
                     mode,
                     token,
                 );
-                (service.await.map_err(|error| start_failure(&error))?, None)
+                (
+                    service.await.map_err(|error| failure::of_start(&error))?,
+                    None,
+                )
             }
         };
         let peer = service.peer().clone();
@@ -194,7 +199,7 @@ impl Connection {
 
     pub(super) async fn close(self) {
         drop(self.close);
-        let _ = timeout(GOODBYE, self.closed).await;
+        let _ = timeout(CLOSE_TIMEOUT, self.closed).await;
         if let Some(process) = self.process {
             process.stop().await;
         }
@@ -213,8 +218,10 @@ pub(super) async fn list_tools(
     }
     let (mut tools, mut cursors) = (Vec::new(), HashSet::new());
     let mut params = PaginatedRequestParams::default();
-    while tools.len() + cursors.len() < MAX_LISTED {
+    let mut bytes = 0;
+    while tools.len() + cursors.len() < MAX_LISTED && bytes < exact::MAX_MESSAGE_BYTES {
         let page = exact::unwrap(peer.list_tools(Some(params.clone())).await?.meta);
+        bytes += page.len();
         let page: Page =
             serde_json::from_str(&page).map_err(|_| ServiceError::UnexpectedResponse)?;
         tools.extend(page.tools);
@@ -256,48 +263,4 @@ pub(super) async fn call_tool(
     Err(ServiceError::InputRequiredRoundsExceeded {
         max_rounds: DEFAULT_MRTR_MAX_ROUNDS,
     })
-}
-
-pub(super) fn request_failure(error: &ServiceError) -> String {
-    match error {
-        ServiceError::McpError(error) => format!("{} (error {})", error.message, error.code.0),
-        ServiceError::TransportClosed => "the connection closed before it answered".into(),
-        ServiceError::TransportSend(error) => root_cause(error),
-        other => other.to_string(),
-    }
-}
-
-fn start_failure(error: &ClientInitializeError) -> String {
-    match error {
-        ClientInitializeError::ConnectionClosed(_) => {
-            "it closed the connection while starting".into()
-        }
-        _ if error.is_authorization_required() => {
-            r#"it wants authorization: check its "headers""#.into()
-        }
-        ClientInitializeError::TransportError { error, .. } => root_cause(error),
-        other => other.to_string(),
-    }
-}
-
-fn with_ending(failure: String, ending: Option<String>) -> String {
-    ending.map_or_else(
-        || failure.clone(),
-        |ending| format!("{failure}, and {ending}"),
-    )
-}
-
-/// The outer layers of a transport's error name Rust types and the URL.
-pub(super) fn root_cause(mut error: &(dyn Error + 'static)) -> String {
-    use rmcp::transport::streamable_http_client::StreamableHttpError;
-    loop {
-        error = match (
-            error.downcast_ref::<StreamableHttpError<reqwest::Error>>(),
-            error.source(),
-        ) {
-            (Some(StreamableHttpError::Client(inner)), _) => inner,
-            (_, Some(source)) => source,
-            (_, None) => return error.to_string().chars().take(500).collect(),
-        };
-    }
 }

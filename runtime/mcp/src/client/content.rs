@@ -1,10 +1,8 @@
 //! Turns a tool's result into the value that a script gets.
 
-use std::borrow::Cow;
-
-use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
+use toolcell_json::Members;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -74,7 +72,7 @@ fn with_attachments(
         return Ok(structured.to_owned());
     }
     let attachments = to_raw_value(&blocks)?;
-    let members = serde_json::from_str::<IndexMap<Cow<str>, &RawValue>>(structured.get()).ok();
+    let members = serde_json::from_str::<Members>(structured.get()).ok();
     let mut members = members
         .filter(|members| !members.contains_key("_attachments"))
         .unwrap_or_else(|| [("result".into(), structured)].into());

@@ -2,26 +2,18 @@
 //!
 //! rmcp holds JSON as `Value`s, which sort keys and round big integers. The order of a schema's
 //! properties is the order of positional arguments, and scripts are promised exact values. So the
-//! text rides in `_meta` between our transports and our calls, and never goes on the wire that way.
+//! text is carried in `_meta` between our transports and our calls. It is not sent that way.
 
-use std::borrow::Cow;
-
-use indexmap::IndexMap;
 use rmcp::model::{
-    CallToolRequestParams, ClientJsonRpcMessage, JsonObject, MetaObject, RequestMetaObject, Tool,
+    CallToolRequestParams, ClientJsonRpcMessage, MetaObject, RequestMetaObject, Tool,
 };
-use serde::Deserialize;
-use serde_json::{
-    Value, json,
-    value::{RawValue, to_raw_value},
-};
+use serde_json::{Value, json, value::RawValue};
+use toolcell_json::{Members, Object, strip_whitespace, to_text};
 
 /// Twice the default policy's largest result, as servers send structured content as text too.
 pub(super) const MAX_MESSAGE_BYTES: usize = 128 << 20;
 
 const KEY: &str = "toolcell/text";
-
-type Members<'a> = IndexMap<Cow<'a, str>, &'a RawValue>;
 
 pub(super) fn call_params(tool: &str, input: &RawValue) -> CallToolRequestParams {
     let mut params = CallToolRequestParams::new(tool.to_owned());
@@ -42,23 +34,11 @@ pub(super) fn encode(message: &ClientJsonRpcMessage) -> serde_json::Result<Strin
     let Some(Value::String(input)) = meta.and_then(|meta| meta.remove(KEY)) else {
         return Ok(message.to_string());
     };
-    // Valid JSON has line breaks only between tokens.
-    let input = RawValue::from_string(input.replace(['\n', '\r'], " "))?;
-    let params = with_member(message["params"].take(), "arguments", input)?;
-    Ok(Box::<str>::from(with_member(message, "params", params)?).into())
-}
-
-fn with_member(
-    object: Value,
-    key: &str,
-    value: Box<RawValue>,
-) -> serde_json::Result<Box<RawValue>> {
-    let mut members = IndexMap::new();
-    for (key, value) in JsonObject::deserialize(object)? {
-        members.insert(key, to_raw_value(&value)?);
-    }
-    members.insert(key.to_owned(), value);
-    to_raw_value(&members)
+    let input = strip_whitespace(&RawValue::from_string(input)?);
+    message["params"]["arguments"] = Value::Null;
+    let message: Object = serde_json::from_str(&message.to_string())?;
+    let params = message.object("params").with("arguments", &input);
+    Ok(to_text(&message.with("params", &params)))
 }
 
 /// If `message` is a tool's result or a list of tools, a stand-in that holds its text.

@@ -4,7 +4,7 @@ use std::{collections::HashMap, io, sync::Arc};
 
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use reqwest::{
-    StatusCode,
+    StatusCode, Url,
     header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue},
     redirect,
 };
@@ -31,7 +31,7 @@ type Outcome<T> = Result<T, StreamableHttpError<reqwest::Error>>;
 const MAX_CONCURRENT_REQUESTS: usize = 256;
 
 pub(super) fn transport(
-    url: &str,
+    url: &Url,
     headers: &[(String, String)],
 ) -> Result<StreamableHttpClientTransport<Client>, String> {
     let header = |(name, value): &(String, String)| {
@@ -39,27 +39,26 @@ pub(super) fn transport(
         parsed
             .ok_or_else(|| format!("its header {name:?} has a character that HTTP does not allow"))
     };
-    let config = StreamableHttpClientTransportConfig::with_uri(url)
+    let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
         .custom_headers(headers.iter().map(header).collect::<Result<_, _>>()?)
         .max_concurrent_requests(MAX_CONCURRENT_REQUESTS)
         .max_sse_event_size(exact::MAX_MESSAGE_BYTES);
 
-    // It fails only if the program has chosen a provider already.
-    #[allow(deprecated, reason = "ring is the provider that builds without CMake")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    // The headers are credentials for one origin.
-    let same_origin = redirect::Policy::custom(|attempt| match attempt.previous() {
-        [first, rest @ ..] if rest.len() < 5 && first.origin() == attempt.url().origin() => {
-            attempt.follow()
-        }
-        _ => attempt.stop(),
-    });
-    let client = reqwest::Client::builder().redirect(same_origin).build();
-    let client = client.map_err(|error| super::connection::root_cause(&error))?;
+    let client = toolcell_http::client(url, |builder| builder.redirect(within_origin()))?;
     Ok(StreamableHttpClientTransport::with_client(
         Client(client),
         config,
     ))
+}
+
+/// The headers are credentials for one origin, so a redirect may not leave it.
+fn within_origin() -> redirect::Policy {
+    redirect::Policy::custom(|attempt| match attempt.previous() {
+        [first, rest @ ..] if rest.len() < 5 && first.origin() == attempt.url().origin() => {
+            attempt.follow()
+        }
+        _ => attempt.stop(),
+    })
 }
 
 /// rmcp's own client, except for the requests that list and call tools.
@@ -163,9 +162,15 @@ impl StreamableHttpClient for Client {
                 .post_exact(&url, &message, session.as_deref(), headers)
                 .await;
         }
-        self.0
-            .post_message(url, message, session, token, headers)
-            .await
+        let is_request = matches!(message, ClientJsonRpcMessage::Request(_));
+        let posting = self.0.post_message(url, message, session, token, headers);
+        Ok(match posting.await? {
+            // Only a request has an answer. rmcp would keep every other such stream open.
+            StreamableHttpPostResponse::Sse(..) if !is_request => {
+                StreamableHttpPostResponse::Accepted
+            }
+            response => response,
+        })
     }
 
     async fn delete_session(
@@ -175,7 +180,7 @@ impl StreamableHttpClient for Client {
         token: Option<String>,
         headers: Headers,
     ) -> Outcome<()> {
-        // A server that has gone needs no goodbye, and rmcp would log the URL as an error.
+        // It fails if the server has gone, which is harmless, and rmcp would log the URL.
         let _ = self.0.delete_session(url, session, token, headers).await;
         Ok(())
     }

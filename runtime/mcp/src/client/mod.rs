@@ -3,6 +3,7 @@
 mod connection;
 mod content;
 mod exact;
+mod failure;
 mod http;
 mod listing;
 mod process;
@@ -12,7 +13,7 @@ mod supervisor;
 use std::{
     collections::HashMap,
     fmt,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Instant,
 };
 
@@ -20,7 +21,7 @@ use futures::{FutureExt, future::join_all};
 use serde_json::value::RawValue;
 use tokio::{runtime::Handle, sync::watch};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
-use toolcell::{BoxFuture, Call, Catalog, Reply, Tool, Tools};
+use toolcell::{BoxFuture, Call, Catalog, Reply, Tool, Tools, lock};
 
 use self::supervisor::Server;
 use crate::McpConfig;
@@ -64,7 +65,7 @@ impl McpServers {
     /// used up its `startup_seconds`. See [`warnings`](Self::warnings) for those that are not up.
     pub async fn connect(config: &McpConfig) -> Self {
         let servers = Self::start(config, false);
-        servers.settle().await;
+        servers.wait_for_first_starts().await;
         servers
     }
 
@@ -102,10 +103,12 @@ impl McpServers {
         }))
     }
 
-    pub(crate) async fn settle(&self) {
+    pub(crate) async fn wait_for_first_starts(&self) {
         let servers = self.0.servers.clone();
-        let settling = async move { join_all(servers.iter().map(|server| server.settle())).await };
-        let _ = self.0.executor.spawn(settling).await;
+        let waiting = async move {
+            join_all(servers.iter().map(|server| server.wait_for_first_start())).await
+        };
+        let _ = self.0.executor.spawn(waiting).await;
     }
 
     /// A line for each server that is not up, and for each tool that is left out or misconfigured.
@@ -144,7 +147,10 @@ impl McpServers {
         self.call_until(name, input, None).await
     }
 
-    async fn call_until(
+    /// As [`call_tool`](Self::call_tool). A server that lets the call pass `expires` is checked
+    /// sooner for being hung. The caller still has to drop the future then.
+    #[doc(hidden)]
+    pub async fn call_until(
         &self,
         name: &str,
         input: &RawValue,
@@ -180,13 +186,7 @@ impl McpServers {
 
     /// Marked as changed whenever a server lists its tools anew.
     pub(crate) fn changes(&self) -> watch::Receiver<()> {
-        let mut changes = self
-            .0
-            .merged
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .0
-            .clone();
+        let mut changes = lock(&self.0.merged).0.clone();
         changes.mark_changed();
         changes
     }
@@ -211,7 +211,7 @@ impl McpServers {
     }
 
     fn merged(&self) -> Arc<Merged> {
-        let (changes, merged) = &mut *self.0.merged.lock().unwrap_or_else(PoisonError::into_inner);
+        let (changes, merged) = &mut *lock(&self.0.merged);
         if changes.borrow_and_update().has_changed() {
             *merged = Arc::new(Merged::of(&self.0.servers));
         }
@@ -221,25 +221,31 @@ impl McpServers {
 
 impl Merged {
     fn of(servers: &[Arc<Server>]) -> Self {
-        let (mut merged, mut tools) = (Self::default(), Vec::new());
-        for (position, server) in servers.iter().enumerate() {
-            for (own_name, tool) in &server.listing().unwrap_or_default().tools {
-                if merged.routes.contains_key(tool.name()) {
-                    let clash = format!(
-                        "{:?} is left out: an earlier server has that name too",
-                        tool.name()
-                    );
-                    merged.clashes.push(server.message(&clash));
-                } else {
-                    merged
-                        .routes
-                        .insert(tool.name().to_owned(), (position, own_name.clone()));
-                    tools.push(tool.clone());
-                }
+        let listing = |server: &Arc<Server>| server.listing().unwrap_or_default();
+        let listings: Vec<_> = servers.iter().map(listing).collect();
+        let tools = listings
+            .iter()
+            .map(|listing| listing.tools.values().cloned());
+        let (catalog, left_out) = Catalog::merge_keeping_first(tools);
+        let clash = |(position, tool): (usize, Tool)| {
+            let name = tool.name();
+            servers[position].message(&format!(
+                "{name:?} is left out: an earlier server has that name too"
+            ))
+        };
+        let mut routes = HashMap::new();
+        for (position, listing) in listings.iter().enumerate() {
+            for (own_name, tool) in &listing.tools {
+                routes
+                    .entry(tool.name().to_owned())
+                    .or_insert((position, own_name.clone()));
             }
         }
-        merged.catalog = Catalog::new(tools).expect("the names are unique");
-        merged
+        Self {
+            catalog,
+            routes,
+            clashes: left_out.into_iter().map(clash).collect(),
+        }
     }
 
     fn tools_of(&self, position: usize) -> Vec<Tool> {

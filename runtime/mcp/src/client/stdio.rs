@@ -1,6 +1,6 @@
 //! The stdio transport, with tool JSON kept [exact](super::exact).
 
-use std::io;
+use std::{io, sync::Arc};
 
 use futures::StreamExt;
 use rmcp::{
@@ -11,7 +11,7 @@ use rmcp::{
 use tokio::{
     io::AsyncWriteExt,
     process::{ChildStdin, ChildStdout},
-    sync::mpsc,
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot},
 };
 use tokio_util::{
     codec::{AnyDelimiterCodec, FramedRead},
@@ -20,19 +20,33 @@ use tokio_util::{
 
 use super::exact;
 
+/// The most that may wait to be written. A call that the script gave up on stays in the queue.
+const MAX_QUEUED_BYTES: usize = 2 * exact::MAX_MESSAGE_BYTES;
+/// Counted for each line beside its text, for the task that waits for it.
+const LINE_OVERHEAD_BYTES: usize = 1 << 10;
+
 pub(super) struct Pipes {
     incoming: FramedRead<ChildStdout, AnyDelimiterCodec>,
     /// A task does the writing, so that a dropped `send` cannot leave half a line.
-    outgoing: mpsc::UnboundedSender<String>,
+    outgoing: mpsc::UnboundedSender<QueuedLine>,
+    /// The bytes that `outgoing` may still take.
+    room: Arc<Semaphore>,
     writer: AbortOnDropHandle<()>,
+}
+
+/// Dropped once it is written, which frees its room and tells its sender.
+struct QueuedLine {
+    text: String,
+    _room: OwnedSemaphorePermit,
+    _written: oneshot::Sender<()>,
 }
 
 impl Pipes {
     pub(super) fn new(stdout: ChildStdout, mut stdin: ChildStdin) -> Self {
-        let (outgoing, mut lines) = mpsc::unbounded_channel::<String>();
+        let (outgoing, mut lines) = mpsc::unbounded_channel::<QueuedLine>();
         let writer = tokio::spawn(async move {
             while let Some(line) = lines.recv().await
-                && stdin.write_all(line.as_bytes()).await.is_ok()
+                && stdin.write_all(line.text.as_bytes()).await.is_ok()
             {}
         });
         let codec = AnyDelimiterCodec::new_with_max_length(
@@ -43,8 +57,24 @@ impl Pipes {
         Self {
             incoming: FramedRead::new(stdout, codec),
             outgoing,
+            room: Arc::new(Semaphore::new(MAX_QUEUED_BYTES)),
             writer: AbortOnDropHandle::new(writer),
         }
+    }
+
+    fn queue(&self, message: &ClientJsonRpcMessage) -> io::Result<oneshot::Receiver<()>> {
+        let text = exact::encode(message)? + "\n";
+        let bytes = u32::try_from(text.len() + LINE_OVERHEAD_BYTES).unwrap_or(u32::MAX);
+        let room = self.room.clone().try_acquire_many_owned(bytes);
+        let (written, is_written) = oneshot::channel();
+        let line = QueuedLine {
+            text,
+            _room: room.map_err(|_| io::Error::other("it is not reading its input"))?,
+            _written: written,
+        };
+        let queued = self.outgoing.send(line);
+        queued.map_err(|_| io::ErrorKind::BrokenPipe)?;
+        Ok(is_written)
     }
 }
 
@@ -55,13 +85,12 @@ impl Transport<RoleClient> for Pipes {
         &mut self,
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let line = exact::encode(&message).map_err(io::Error::other);
-        let queue = |line: String| {
-            self.outgoing
-                .send(line + "\n")
-                .map_err(|_| io::ErrorKind::BrokenPipe.into())
-        };
-        std::future::ready(line.and_then(queue))
+        let queued = self.queue(&message);
+        async move {
+            // If the write fails, the end of the server's output tells of it.
+            let _ = queued?.await;
+            Ok(())
+        }
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {

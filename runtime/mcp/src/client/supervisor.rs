@@ -14,8 +14,8 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    connection::{self, Connection, request_failure},
-    content,
+    connection::{self, Connection},
+    content, failure,
     listing::Listing,
 };
 use crate::config::{Endpoint, ServerConfig};
@@ -28,8 +28,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 /// How long a server has to list its tools before it is restarted: ordinarily, and after it has
 /// let a call expire or fail in transit. One that is merely busy must not be cut short.
-const PATIENCE: Duration = Duration::from_secs(60);
-const LITTLE_PATIENCE: Duration = Duration::from_secs(3);
+const LIST_TIMEOUT: Duration = Duration::from_secs(60);
+const SUSPECT_LIST_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Server {
     pub(super) config: Arc<ServerConfig>,
@@ -46,10 +46,12 @@ struct State {
     listing: Option<Arc<Listing>>,
     /// Starts that have succeeded or failed.
     starts: u64,
+    /// A call is waiting for a restart.
     is_wanted: bool,
     /// Listing the tools again both follows changes and shows that the server is alive.
-    checks_asked: u64,
+    checks_requested: u64,
     checks_done: u64,
+    /// It has let a call expire or fail in transit, and has not listed its tools since.
     is_suspect: bool,
 }
 
@@ -98,7 +100,7 @@ impl Server {
     }
 
     /// Waits for the outcome of the first start, but no longer than the configuration says.
-    pub(super) async fn settle(&self) {
+    pub(super) async fn wait_for_first_start(&self) {
         let _ = timeout(self.config.startup, self.until(|state| state.starts > 0)).await;
     }
 
@@ -109,25 +111,26 @@ impl Server {
         expires: Option<Instant>,
     ) -> Result<Box<RawValue>, String> {
         let peer = self.peer().await?;
-        let mut abandoned = Abandoned {
+        let mut check_on_drop = CheckOnDrop {
             server: Some(self),
             expires,
         };
         let outcome = connection::call_tool(&peer, tool, input).await;
-        abandoned.server = None;
+        check_on_drop.server = None;
         if let Err(ServiceError::TransportClosed | ServiceError::TransportSend(_)) = outcome {
-            self.ask_check(true);
+            self.request_check(true);
         }
         // What this call changed, or showed to be broken, should be known to the next one.
-        let asked = self.state.borrow().checks_asked;
-        let checked = self
-            .until(|state| state.checks_done >= asked || !matches!(state.status, Status::Up(_)));
+        let requested = self.state.borrow().checks_requested;
+        let checked = self.until(|state| {
+            state.checks_done >= requested || !matches!(state.status, Status::Up(_))
+        });
         let left = expires.map_or(Duration::MAX, |expires| {
             expires.saturating_duration_since(Instant::now())
         });
         let _ = timeout(Duration::from_secs(1).min(left / 2), checked).await;
 
-        let result = outcome.map_err(|error| self.message(&request_failure(&error)))?;
+        let result = outcome.map_err(|error| self.message(&failure::of_request(&error)))?;
         content::value(&result).map_err(|message| self.config.redact(message))
     }
 
@@ -152,9 +155,9 @@ impl Server {
         })
     }
 
-    fn ask_check(&self, is_suspect: bool) {
+    fn request_check(&self, is_suspect: bool) {
         self.state.send_modify(|state| {
-            state.checks_asked += 1;
+            state.checks_requested += 1;
             state.is_suspect |= is_suspect;
         });
     }
@@ -184,11 +187,11 @@ impl Server {
             if started.elapsed() > LONGEST_PAUSE {
                 pause = FIRST_PAUSE;
             }
-            let rest = async {
+            let pausing = async {
                 sleep(SHORTEST_PAUSE).await;
                 timeout(pause, self.until(|state| state.is_wanted)).await
             };
-            if stop.run_until_cancelled(rest).await.is_none() {
+            if stop.run_until_cancelled(pausing).await.is_none() {
                 return;
             }
             pause = LONGEST_PAUSE.min(pause * 2);
@@ -212,11 +215,12 @@ impl Server {
         let server = self.clone();
         let start = async {
             let connection =
-                Connection::open(endpoint, Arc::new(move || server.ask_check(false))).await?;
+                Connection::open(endpoint, Arc::new(move || server.request_check(false))).await?;
             let connection = slot.insert(connection);
             let listed = self.list(&connection.peer, connection.about()).await;
-            listed
-                .map_err(|error| format!("cannot list its tools: {}", request_failure(&error)))?;
+            listed.map_err(|error| {
+                format!("cannot list its tools: {}", failure::of_request(&error))
+            })?;
             Ok(connection)
         };
         let connection = match timeout(self.config.startup + LATE_START, start).await {
@@ -228,24 +232,24 @@ impl Server {
         self.finish_start(Status::Up(peer.clone()));
         tokio::select! {
             cause = connection.lost() => cause,
-            cause = self.check_when_asked(&peer, &about) => cause,
+            cause = self.check_on_request(&peer, &about) => cause,
         }
     }
 
-    async fn check_when_asked(&self, peer: &Peer<RoleClient>, about: &str) -> String {
+    async fn check_on_request(&self, peer: &Peer<RoleClient>, about: &str) -> String {
         loop {
-            self.until(|state| state.checks_asked > state.checks_done)
+            self.until(|state| state.checks_requested > state.checks_done)
                 .await;
-            let impatience = async {
-                let _ = timeout(PATIENCE, self.until(|state| state.is_suspect)).await;
-                sleep(LITTLE_PATIENCE).await;
+            let overdue = async {
+                let _ = timeout(LIST_TIMEOUT, self.until(|state| state.is_suspect)).await;
+                sleep(SUSPECT_LIST_TIMEOUT).await;
             };
             tokio::select! {
-                () = impatience => return "it stopped answering".into(),
+                () = overdue => return "it stopped answering".into(),
                 listed = self.list(peer, about.to_owned()) => match listed {
                     // An error is an answer too. The old list stays.
                     Ok(()) | Err(ServiceError::McpError(_)) => self.state.send_modify(|state| state.is_suspect = false),
-                    Err(error) => return request_failure(&error),
+                    Err(error) => return failure::of_request(&error),
                 },
             }
             // A server that announces a change with every list must not keep us spinning.
@@ -254,7 +258,7 @@ impl Server {
     }
 
     async fn list(&self, peer: &Peer<RoleClient>, about: String) -> Result<(), ServiceError> {
-        let asked = self.state.borrow().checks_asked;
+        let requested = self.state.borrow().checks_requested;
         let definitions = match connection::list_tools(peer).await {
             // It has only prompts or resources.
             Err(ServiceError::McpError(error)) if error.code == ErrorCode::METHOD_NOT_FOUND => {
@@ -269,22 +273,23 @@ impl Server {
             self.listings.send_replace(());
         });
         if let Ok(()) | Err(ServiceError::McpError(_)) = listed {
-            self.state.send_modify(|state| state.checks_done = asked);
+            self.state
+                .send_modify(|state| state.checks_done = requested);
         }
         listed
     }
 }
 
 /// Has the server checked if a call is dropped without an answer.
-struct Abandoned<'a> {
+struct CheckOnDrop<'a> {
     server: Option<&'a Server>,
     expires: Option<Instant>,
 }
 
-impl Drop for Abandoned<'_> {
+impl Drop for CheckOnDrop<'_> {
     fn drop(&mut self) {
         if let Some(server) = self.server {
-            server.ask_check(
+            server.request_check(
                 self.expires
                     .is_some_and(|expires| expires <= Instant::now()),
             );

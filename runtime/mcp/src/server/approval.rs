@@ -1,7 +1,5 @@
 //! Asks the user, through the client, about calls that the policy wants approved.
 
-use std::fmt::Write;
-
 use futures::FutureExt;
 use rmcp::{
     Peer, RoleServer,
@@ -14,19 +12,21 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 use toolcell::{BoxFuture, Call, Catalog, Reply, Tools};
+use toolcell_json::escape_unsafe;
 
 use crate::McpServers;
 
 /// An input longer than this would push the buttons off the screen.
 const SHOWN_CHARS: usize = 4000;
 
-/// The servers' tools, with approvals passed on as questions.
-pub(super) struct Asking {
+/// The servers' tools, with each approval sent to the request that is attending to the script.
+pub(super) struct ApprovedTools {
     pub(super) servers: McpServers,
-    pub(super) questions: mpsc::UnboundedSender<Question>,
+    /// The policy's `calls` limits its length.
+    pub(super) approvals: mpsc::UnboundedSender<Approval>,
 }
 
-impl Tools for Asking {
+impl Tools for ApprovedTools {
     fn catalog(&self) -> Catalog {
         self.servers.catalog()
     }
@@ -37,7 +37,7 @@ impl Tools for Asking {
 
     fn approve<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool> {
         let (verdict, answered) = oneshot::channel();
-        let _ = self.questions.send(Question {
+        let _ = self.approvals.send(Approval {
             call: call.clone(),
             verdict,
         });
@@ -45,15 +45,15 @@ impl Tools for Asking {
     }
 }
 
-/// Dropping it is a no.
-pub(super) struct Question {
+/// A call that waits for the user's yes or no. Dropping it is a no.
+pub(super) struct Approval {
     pub(super) call: Call,
     verdict: oneshot::Sender<bool>,
 }
 
-impl Question {
+impl Approval {
     /// Whether the script has stopped waiting for this call.
-    pub(super) fn is_moot(&self) -> bool {
+    pub(super) fn is_abandoned(&self) -> bool {
         self.verdict.is_closed()
     }
 
@@ -61,21 +61,21 @@ impl Question {
     pub(super) async fn ask(mut self, peer: &Peer<RoleServer>) {
         let asking = peer.create_elicitation(self.form());
         tokio::select! {
-            answer = asking => self.settle(answer.ok()),
+            answer = asking => self.decide(answer.ok()),
             () = self.verdict.closed() => {}
         }
     }
 
-    /// Under the stateless revision, the question goes out in a result.
+    /// Under the stateless revision, the request for approval goes out in a result.
     pub(super) fn to_request(&self) -> InputRequest {
         InputRequest::Elicitation(ElicitRequest::new(self.form()))
     }
 
     pub(super) fn answer(self, response: Option<&Value>) {
-        self.settle(response.and_then(|response| ElicitResult::deserialize(response).ok()));
+        self.decide(response.and_then(|response| ElicitResult::deserialize(response).ok()));
     }
 
-    fn settle(self, answer: Option<ElicitResult>) {
+    fn decide(self, answer: Option<ElicitResult>) {
         let _ = self
             .verdict
             .send(answer.is_some_and(|answer| answer.action == ElicitationAction::Accept));
@@ -83,21 +83,13 @@ impl Question {
 
     /// A form without fields: the client's own accept and decline are the answer.
     fn form(&self) -> ElicitRequestParams {
-        let mut message = format!(
-            "Allow the script to call {:?} with this input?\n",
-            self.call.name
-        );
-        let mut input = self.call.input.get().chars();
-        for c in input.by_ref().take(SHOWN_CHARS) {
-            // The script wrote this, and must not be able to break or reorder the dialog's text.
-            if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-                let _ = write!(message, "\\u{:04x}", u32::from(c));
-            } else {
-                message.push(c);
-            }
-        }
+        let (name, mut input) = (&self.call.name, self.call.input.get().chars());
+        let shown: String = input.by_ref().take(SHOWN_CHARS).collect();
+        // The script wrote this, and must not be able to break or reorder the dialog's text.
+        let shown = escape_unsafe(&shown);
+        let mut message = format!("Allow the script to call {name:?} with this input?\n{shown}");
         if let hidden @ 1.. = input.count() {
-            let _ = write!(message, "\n({hidden} more characters are not shown)");
+            message += &format!("\n({hidden} more characters are not shown)");
         }
         let requested_schema = ElicitationSchema::new(Default::default());
         ElicitRequestParams::FormElicitationParams {

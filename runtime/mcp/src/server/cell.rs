@@ -20,8 +20,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use toolcell::{Catalog, CellResult, Policy, Runtime, Session, Tools};
 
 use super::{
-    answer,
-    approval::{Asking, Question},
+    approval::{Approval, ApprovedTools},
     text,
 };
 use crate::McpServers;
@@ -32,24 +31,24 @@ type SharedSession = Arc<Mutex<Session>>;
 pub(super) struct Cells {
     servers: McpServers,
     session: Shared<BoxFuture<'static, Result<SharedSession, String>>>,
-    /// Locked by the request whose turn it is.
-    parked: Mutex<Option<Parked>>,
+    /// Locked by the one request that is running a script.
+    awaiting: Mutex<Option<AwaitingApproval>>,
 }
 
 /// A running script. Dropping it stops the script.
 struct Cell {
-    /// Dropped first, so that the script is stopped before its open questions turn into refusals.
+    /// Dropped first, so that the script is stopped before its open approvals turn into refusals.
     _stop: DropGuard,
     task: JoinHandle<Result<CellResult, String>>,
-    questions: mpsc::UnboundedReceiver<Question>,
+    approvals: mpsc::UnboundedReceiver<Approval>,
 }
 
-/// A cell whose request was answered with questions. It goes on when the client repeats the
+/// A cell whose request was answered with requests for approval. It goes on when the client repeats the
 /// request with the answers, so nothing that the script has done is done twice.
-struct Parked {
+struct AwaitingApproval {
     cell: Cell,
     /// Never empty. The id of the first call is the `requestState`.
-    asked: Vec<Question>,
+    asked: Vec<Approval>,
 }
 
 impl Cells {
@@ -64,7 +63,7 @@ impl Cells {
         Self {
             servers,
             session: session.boxed().shared(),
-            parked: Mutex::default(),
+            awaiting: Mutex::default(),
         }
     }
 
@@ -73,16 +72,16 @@ impl Cells {
         code: String,
         context: &RequestContext<RoleServer>,
     ) -> CallToolResponse {
-        let mut parked = self.parked.lock().await;
+        let mut awaiting = self.awaiting.lock().await;
         if context.ct.is_cancelled() {
-            return answer(Err(text::CANCELLED.into()));
+            return text::response(Err(text::CANCELLED.into()));
         }
         // A client is free never to come back with answers, so a new script cannot wait for them.
-        *parked = None;
-        let (asker, questions) = mpsc::unbounded_channel();
-        let tools = Asking {
+        *awaiting = None;
+        let (sender, approvals) = mpsc::unbounded_channel();
+        let tools = ApprovedTools {
             servers: self.servers.clone(),
-            questions: asker,
+            approvals: sender,
         };
         let (session, stop) = (self.session.clone(), CancellationToken::new());
         let guard = stop.clone().drop_guard();
@@ -92,10 +91,10 @@ impl Cells {
         self.attend(
             Cell {
                 task,
-                questions,
+                approvals,
                 _stop: guard,
             },
-            &mut parked,
+            &mut awaiting,
             context,
         )
         .await
@@ -107,24 +106,24 @@ impl Cells {
         answers: InputResponses,
         context: &RequestContext<RoleServer>,
     ) -> CallToolResponse {
-        let mut parked = self.parked.lock().await;
-        let Some(Parked { cell, asked }) =
-            parked.take_if(|parked| parked.asked[0].call.id == state)
+        let mut awaiting = self.awaiting.lock().await;
+        let Some(AwaitingApproval { cell, asked }) =
+            awaiting.take_if(|awaiting| awaiting.asked[0].call.id == state)
         else {
-            return answer(Err(text::NO_LONGER_WAITING.into()));
+            return text::response(Err(text::NO_LONGER_WAITING.into()));
         };
-        for question in asked {
-            let response = answers.get(&question.call.id);
-            question.answer(response);
+        for approval in asked {
+            let response = answers.get(&approval.call.id);
+            approval.answer(response);
         }
-        self.attend(cell, &mut parked, context).await
+        self.attend(cell, &mut awaiting, context).await
     }
 
-    /// Passes a cell's questions on, until it ends or must be parked.
+    /// Asks the user for a cell's approvals, until it ends or the client must repeat the request.
     async fn attend(
         &self,
         mut cell: Cell,
-        parked: &mut Option<Parked>,
+        awaiting: &mut Option<AwaitingApproval>,
         context: &RequestContext<RoleServer>,
     ) -> CallToolResponse {
         let elicitation = context
@@ -134,22 +133,22 @@ impl Cells {
         let is_stateless = context
             .protocol_version()
             .is_some_and(|version| !version.has_initialize());
-        let mut unasked = false;
+        let mut could_not_ask = false;
 
         let next_batch = async {
-            let questions = stream::poll_fn(|waker| cell.questions.poll_recv(waker));
-            let mut batches = questions.ready_chunks(256);
+            let approvals = stream::poll_fn(|waker| cell.approvals.poll_recv(waker));
+            let mut batches = approvals.ready_chunks(256);
             while let Some(mut batch) = batches.next().await {
                 if !can_ask {
-                    unasked = true;
+                    could_not_ask = true;
                 } else if !is_stateless {
-                    for question in batch {
-                        if !question.is_moot() {
-                            question.ask(&context.peer).await;
+                    for approval in batch {
+                        if !approval.is_abandoned() {
+                            approval.ask(&context.peer).await;
                         }
                     }
                 } else {
-                    batch.retain(|question| !question.is_moot());
+                    batch.retain(|approval| !approval.is_abandoned());
                     if !batch.is_empty() {
                         return Some(batch);
                     }
@@ -158,18 +157,18 @@ impl Cells {
             None
         };
         tokio::select! {
-            outcome = &mut cell.task => answer(match outcome {
-                Ok(Ok(result)) => text::outcome(&result, &self.servers.overview(), unasked),
+            outcome = &mut cell.task => text::response(match outcome {
+                Ok(Ok(result)) => text::outcome(&result, &self.servers.overview(), could_not_ask),
                 Ok(Err(message)) => Err(message),
                 Err(error) => Err(error.to_string()),
             }),
             Some(asked) = next_batch => {
-                let requests = asked.iter().map(|question| (question.call.id.clone(), question.to_request()));
+                let requests = asked.iter().map(|approval| (approval.call.id.clone(), approval.to_request()));
                 let result = InputRequiredResult::new(Some(requests.collect()), Some(asked[0].call.id.clone()));
-                *parked = Some(Parked { cell, asked });
+                *awaiting = Some(AwaitingApproval { cell, asked });
                 result.into()
             }
-            () = context.ct.cancelled() => answer(Err(text::CANCELLED.into())),
+            () = context.ct.cancelled() => text::response(Err(text::CANCELLED.into())),
         }
     }
 }
@@ -177,7 +176,7 @@ impl Cells {
 async fn execute(
     session: &Session,
     code: &str,
-    tools: &Asking,
+    tools: &ApprovedTools,
     stop: CancellationToken,
 ) -> Result<CellResult, String> {
     let mut changes = tools.servers.changes();

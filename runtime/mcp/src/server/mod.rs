@@ -4,7 +4,7 @@ mod approval;
 mod cell;
 mod text;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures::{
     FutureExt,
@@ -13,11 +13,12 @@ use futures::{
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, JsonObject,
-        ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
-        SubscriptionFilter, Tool, ToolAnnotations,
+        CallToolRequestParams, CallToolResponse, JsonObject, ListToolsResult,
+        PaginatedRequestParams, ServerCapabilities, ServerConfig, SubscriptionFilter, Tool,
+        ToolAnnotations,
     },
     service::{NotificationContext, RequestContext, ServerInitializeError, SubscriptionContext},
+    transport::async_rw::AsyncRwTransport,
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -26,10 +27,10 @@ use tokio::{
     sync::watch,
 };
 use tokio_util::task::AbortOnDropHandle;
-use toolcell::{Catalog, Policy, Tools};
+use toolcell::{Catalog, Policy, Query, Tools};
 
 use self::cell::Cells;
-use crate::{McpConfig, McpServers};
+use crate::{McpConfig, McpServers, bounded::Bounded};
 
 /// More hits than this would undo the point of deferring.
 const MAX_HITS: usize = 50;
@@ -51,24 +52,26 @@ pub async fn serve(
 ) -> Result<(), ServeError> {
     // Neither slow servers nor a first compilation of the interpreter may delay the handshake.
     let servers = McpServers::start(config, true);
-    let settling = servers.clone();
-    let settled = tokio::spawn(async move {
-        settling.settle().await;
-        settling
+    let starting = servers.clone();
+    let started = tokio::spawn(async move {
+        starting.wait_for_first_starts().await;
+        starting
             .warnings()
             .iter()
             .for_each(|warning| tracing::warn!("{warning}"));
     });
     let handler = Arc::new(Handler {
         cells: Cells::new(servers.clone(), policy.clone()),
-        settled: AbortOnDropHandle::new(settled).map(drop).boxed().shared(),
+        started: AbortOnDropHandle::new(started).map(drop).boxed().shared(),
         description: watch::Sender::default(),
+        announcer: OnceLock::new(),
         servers: servers.clone(),
         policy,
     });
 
     let connection = async {
-        match handler.clone().serve((input, output)).await {
+        let transport = Bounded::new(AsyncRwTransport::new_server(input, output));
+        match handler.clone().serve(transport).await {
             Ok(service) => service
                 .waiting()
                 .await
@@ -88,9 +91,11 @@ struct Handler {
     servers: McpServers,
     policy: Policy,
     cells: Cells,
-    settled: Shared<BoxFuture<'static, ()>>,
+    started: Shared<BoxFuture<'static, ()>>,
     /// Of `run_python`. It is marked as changed only when its text is, to spare prompt caches.
     description: watch::Sender<String>,
+    /// One task, however often the client says that it is initialized.
+    announcer: OnceLock<AbortOnDropHandle<()>>,
 }
 
 #[derive(Deserialize)]
@@ -111,7 +116,7 @@ impl Handler {
     }
 
     async fn follow_servers(self: Arc<Self>) {
-        self.settled.clone().await;
+        self.started.clone().await;
         let mut changes = self.servers.changes();
         while changes.changed().await.is_ok() {
             self.describe();
@@ -127,17 +132,17 @@ impl Handler {
         text
     }
 
-    fn search(&self, search: Search) -> Result<String, String> {
-        let (catalog, limit) = (self.catalog(), search.limit.unwrap_or(5).clamp(1, MAX_HITS));
-        let hits = match search.regex {
-            Some(true) => catalog.search_regex(&search.query, limit),
-            _ => catalog.search(&search.query, limit),
-        };
-        Ok(text::hits(
-            &hits.map_err(|error| error.to_string())?,
-            &self.servers.overview(),
-            &catalog,
-        ))
+    async fn search(&self, given: JsonObject) -> Result<String, String> {
+        let search: Search = arguments(given)?;
+        let limit = search.limit.unwrap_or(5).clamp(1, MAX_HITS);
+        let query = Query::new(search.query, limit).regex(search.regex == Some(true));
+        let (catalog, servers) = (self.catalog(), self.servers.overview());
+        // The first search of a catalog builds its index.
+        let searching = tokio::task::spawn_blocking(move || {
+            let hits = catalog.find(query).map_err(|error| error.to_string())?;
+            Ok(text::hits(&hits, &servers, &catalog))
+        });
+        searching.await.map_err(|error| error.to_string())?
     }
 }
 
@@ -157,7 +162,7 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        self.settled.clone().await;
+        self.started.clone().await;
         let search = json!({
             "query": {"type": "string", "description": "What you want to do, or a tool's name"},
             "limit": {"type": "integer", "default": 5, "minimum": 1, "maximum": MAX_HITS},
@@ -176,10 +181,10 @@ impl ServerHandler for Handler {
         mut request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        self.settled.clone().await;
+        self.started.clone().await;
         let given = request.arguments.take().unwrap_or_default();
         Ok(match (&*request.name, request.request_state) {
-            ("search_tools", _) => answer(arguments(given).and_then(|search| self.search(search))),
+            ("search_tools", _) => text::response(self.search(given).await),
             ("run_python", Some(state)) => {
                 self.cells
                     .resume(
@@ -191,7 +196,7 @@ impl ServerHandler for Handler {
             }
             ("run_python", None) => match arguments(given) {
                 Ok(Run { code }) => self.cells.run(code, &context).await,
-                Err(message) => answer(Err(message)),
+                Err(message) => text::response(Err(message)),
             },
             (name, _) => {
                 let message = format!(
@@ -205,11 +210,13 @@ impl ServerHandler for Handler {
     /// After a handshake, changes are announced unasked.
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
         let mut changes = self.description.subscribe();
-        tokio::spawn(async move {
+        let announce = async move {
             while changes.changed().await.is_ok()
                 && context.peer.notify_tool_list_changed().await.is_ok()
             {}
-        });
+        };
+        self.announcer
+            .get_or_init(|| AbortOnDropHandle::new(tokio::spawn(announce)));
     }
 
     fn accepted_subscription_filter(
@@ -244,11 +251,4 @@ fn schema(properties: Value, required: &str) -> JsonObject {
 fn arguments<T: DeserializeOwned>(given: JsonObject) -> Result<T, String> {
     serde_path_to_error::deserialize(Value::Object(given))
         .map_err(|error| format!("Invalid arguments: {error}"))
-}
-
-fn answer(outcome: Result<String, String>) -> CallToolResponse {
-    match outcome {
-        Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]).into(),
-        Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]).into(),
-    }
 }

@@ -1,5 +1,6 @@
 //! What the server says to the model.
 
+use rmcp::model::{CallToolResponse, CallToolResult, ContentBlock};
 use toolcell::{Catalog, CellResult, Hit};
 
 use crate::client::Overview;
@@ -22,6 +23,14 @@ const CANNOT_ASK: &str = "The policy wants the user's approval for a call, and t
     (it has no elicitation). Do not retry: tell the user.";
 
 const ABOUT_CHARS: usize = 160;
+
+/// An `Err` is a failed call, which the model sees, and not a protocol error.
+pub(super) fn response(outcome: Result<String, String>) -> CallToolResponse {
+    match outcome {
+        Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]).into(),
+        Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]).into(),
+    }
+}
 
 /// The servers come first because some clients cut long descriptions short.
 pub(super) fn run_python(servers: &[Overview], catalog: &Catalog) -> String {
@@ -79,28 +88,20 @@ pub(super) fn hits(hits: &[Hit], servers: &[Overview], catalog: &Catalog) -> Str
     parts.join("\n\n")
 }
 
-/// `Err` if the script failed. `unasked` says that a call was refused for want of elicitation.
+/// `Err` if the script failed. `could_not_ask` says that a call was refused for want of elicitation.
 pub(super) fn outcome(
     result: &CellResult,
     servers: &[Overview],
-    unasked: bool,
+    could_not_ask: bool,
 ) -> Result<String, String> {
-    let mut text = result.stdout.clone();
+    let mut text = result.to_text(PRINTED_NOTHING);
     let mut add = |part: &str| {
         if !text.is_empty() && !text.ends_with('\n') {
             text.push('\n');
         }
         text += part;
     };
-    if !result.stderr.is_empty() {
-        add(&format!("[stderr]\n{}", result.stderr));
-    }
-    if result.return_code != 0 {
-        add(&format!("[exit code {}]", result.return_code));
-    } else if result.stdout.trim().is_empty() && result.stderr.is_empty() {
-        add(PRINTED_NOTHING);
-    }
-    if unasked {
+    if could_not_ask {
         add(CANNOT_ASK);
     }
     // Such a server has no functions, so all that the script saw is a NameError.
