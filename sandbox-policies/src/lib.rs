@@ -22,6 +22,7 @@
 
 mod error;
 mod limits;
+mod load;
 mod parse;
 mod policy;
 mod rules;

@@ -1,7 +1,5 @@
 //! The limits and their ranges. Their values, and the reason for each, are in `presets/`.
 
-use crate::Policy;
-
 // The ceilings keep deadlines and byte counts far from overflow.
 const YEAR: u64 = 365 * 24 * 60 * 60;
 const COUNT: u64 = 1_000_000_000;
@@ -95,10 +93,4 @@ limits! {
     runtime_memory_mib: u64 in 64..=TIB_IN_MIB,
     /// How long work waits for room in a full runtime before it is refused as busy.
     busy_wait_seconds: f64 in 0..=YEAR,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Policy::default().limits
-    }
 }

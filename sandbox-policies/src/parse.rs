@@ -17,14 +17,17 @@ const HINT_KEYS: [&str; 2] = ["read_only", "destructive"];
 
 type Value<'a> = Spanned<DeValue<'a>>;
 
-/// Reads `text`, starting from `base` when it extends nothing.
+type Presets = fn(&str) -> Result<Policy, PolicyError>;
+
+/// Reads `text`, starting from the preset that it extends, or else from `base`.
 pub(crate) fn policy(
     text: &str,
     path: Option<&Path>,
     base: fn() -> Policy,
+    preset: Presets,
 ) -> Result<Policy, PolicyError> {
     let text = text.trim_start_matches('\u{feff}');
-    Source { text, path }.policy(base)
+    Source { text, path }.policy(base, preset)
 }
 
 struct Source<'a> {
@@ -33,7 +36,7 @@ struct Source<'a> {
 }
 
 impl Source<'_> {
-    fn policy(&self, base: fn() -> Policy) -> Result<Policy, PolicyError> {
+    fn policy(&self, base: fn() -> Policy, preset: Presets) -> Result<Policy, PolicyError> {
         let top = DeTable::parse(self.text)
             .map_err(|error| self.fault(error.span().unwrap_or_default(), error.message()))?
             .into_inner();
@@ -44,7 +47,7 @@ impl Source<'_> {
             Some(value) => {
                 let name = (value.get_ref().as_str())
                     .ok_or_else(|| self.expected(value, "extends", "the name of a preset"))?;
-                Policy::preset(name).map_err(|error| self.fault(value.span(), error.to_string()))?
+                preset(name).map_err(|error| self.fault(value.span(), error.to_string()))?
             }
         };
         if let Some(value) = top.get("limits") {
