@@ -5,9 +5,6 @@ use crate::{Entry, Ledger};
 const MAGIC: &[u8; 8] = b"TOOLCELL";
 pub(crate) const FORMAT: u16 = 1;
 
-/// Room for the ledger, which the journal's budget does not count.
-const LEDGER_BYTES: usize = 4 << 20;
-
 /// Why a checkpoint cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -33,22 +30,16 @@ pub enum CheckpointError {
     TooLarge(u64),
 }
 
-/// A checkpoint, with its increments applied.
-pub struct Saved {
-    /// The hash of the guest image that wrote the last frame.
-    pub image: [u8; 32],
-    /// As of the last frame.
-    pub ledger: Ledger,
-    /// The journal.
-    pub entries: Vec<Entry>,
-}
-
 /// One frame, which keeps the first `base` entries of the frames before it and adds the rest.
 pub fn write(image: &[u8; 32], ledger: &Ledger, entries: &[Entry], base: usize) -> Vec<u8> {
+    write_increment(image, ledger, base, &entries[base..])
+}
+
+/// As [`write()`], given only the entries that are added.
+#[doc(hidden)]
+pub fn write_increment(image: &[u8; 32], ledger: &Ledger, base: usize, added: &[Entry]) -> Vec<u8> {
     let contents = postcard::to_stdvec(&(base as u64, ledger)).and_then(|head| {
-        entries[base..]
-            .iter()
-            .try_fold(head, |contents, entry| postcard::to_extend(entry, contents))
+        (added.iter()).try_fold(head, |contents, entry| postcard::to_extend(entry, contents))
     });
     frame(
         image,
@@ -71,66 +62,15 @@ pub fn frame(image: &[u8; 32], contents: &[u8]) -> Vec<u8> {
     frame
 }
 
-/// `budget` bounds the memory of the entries.
-pub fn read(mut bytes: &[u8], budget: usize) -> Result<Saved, CheckpointError> {
-    let too_large = CheckpointError::TooLarge(budget as u64 >> 20);
-    let malformed = |_| CheckpointError::Corrupt("its contents are malformed");
-    let (mut entries, mut weight) = (Vec::<Entry>::new(), 0);
-    // Rolled-back cells stay in stored increments, so all frames together may hold more than the budget.
-    let mut allowance = budget.saturating_mul(4).saturating_add(LEDGER_BYTES);
-
-    loop {
-        let frame = Frame::split_off(&mut bytes)?;
-        if frame.size > allowance.min(budget + LEDGER_BYTES) {
-            return Err(too_large);
-        }
-        allowance -= frame.size;
-        let contents = zstd::bulk::decompress(frame.packed, frame.size)
-            .ok()
-            .filter(|it| it.len() == frame.size);
-        let contents = contents.ok_or(CheckpointError::Corrupt(
-            "it does not expand to its stated size",
-        ))?;
-
-        let head = &contents[..contents.len().min(LEDGER_BYTES)];
-        let ((base, ledger), after): ((u64, Ledger), _) =
-            postcard::take_from_bytes(head).map_err(malformed)?;
-        if base > entries.len() as u64 {
-            return Err(CheckpointError::Corrupt("an earlier increment is missing"));
-        }
-        weight -= entries
-            .drain(base as usize..)
-            .map(|entry| entry.weight())
-            .sum::<usize>();
-
-        let mut rest = &contents[head.len() - after.len()..];
-        while !rest.is_empty() {
-            let entry: Entry;
-            (entry, rest) = postcard::take_from_bytes(rest).map_err(malformed)?;
-            weight += entry.weight();
-            if weight > budget {
-                return Err(too_large);
-            }
-            entries.push(entry);
-        }
-        if bytes.is_empty() {
-            return Ok(Saved {
-                image: frame.image,
-                ledger,
-                entries,
-            });
-        }
-    }
-}
-
-struct Frame<'a> {
-    image: [u8; 32],
-    size: usize,
-    packed: &'a [u8],
+pub(crate) struct Frame<'a> {
+    pub image: [u8; 32],
+    /// Of the contents, once they are expanded.
+    pub size: usize,
+    pub packed: &'a [u8],
 }
 
 impl<'a> Frame<'a> {
-    fn split_off(bytes: &mut &'a [u8]) -> Result<Self, CheckpointError> {
+    pub(crate) fn split_off(bytes: &mut &'a [u8]) -> Result<Self, CheckpointError> {
         let whole = *bytes;
         if whole.is_empty() || !MAGIC.starts_with(&whole[..whole.len().min(MAGIC.len())]) {
             return Err(CheckpointError::NotACheckpoint);

@@ -83,9 +83,5 @@ pub fn inspect(checkpoint: &[u8]) -> Result<CheckpointInfo, CheckpointError> {
 
 /// In lower case.
 pub fn hex(bytes: &[u8]) -> String {
-    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
-    bytes
-        .iter()
-        .flat_map(|byte| [digit(byte >> 4), digit(byte & 15)])
-        .collect()
+    hex::encode(bytes)
 }

@@ -5,7 +5,11 @@
 mod entry;
 mod frame;
 mod inspect;
+mod read;
+#[cfg(test)]
+mod tests;
 
 pub use entry::{CellStart, Entry, KilledCell, Ledger, Reading, ReplyKind};
-pub use frame::{CheckpointError, Saved, frame, read, write};
+pub use frame::{CheckpointError, frame, write, write_increment};
 pub use inspect::{CheckpointInfo, SavedCell, hex, inspect};
+pub use read::{Saved, read, read_within};
