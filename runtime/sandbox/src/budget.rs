@@ -1,11 +1,10 @@
 //! What the sessions of one runtime share: a number of live instances, and memory.
 //!
 //! When either runs out, the session that has been idle longest hibernates: it gives up its
-//! instance and keeps its journal.
+//! instance and keeps its journal. When none can, the embedder is asked to free memory.
 
 use std::{
     collections::HashMap,
-    pin::pin,
     sync::{
         Arc, Mutex, Weak,
         atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
@@ -15,39 +14,77 @@ use std::{
 
 use tokio::sync::{Mutex as AsyncMutex, Notify};
 
-use crate::{Error, Limits, RuntimeStats, limit::MIB, lock, machine::Machine};
+use crate::{Error, Limits, limit::MIB, lock};
 
-/// What an instance holds before its memory grows: the pages of the image that it has written to.
+/// The least that an instance is charged: about what a small script writes to.
 pub(crate) const INSTANCE_BYTES: usize = 2 << 20;
+
+pub(crate) const OUT_OF_MEMORY: Error = Error::Busy {
+    budget: "runtime_memory_mib",
+};
+
+/// Something that holds part of a budget and can do without it.
+pub trait Reclaim: Send + Sync {
+    /// Frees one idle thing before it returns, or returns false.
+    ///
+    /// It is called on any thread, perhaps in the middle of a session's step, and must not wait.
+    fn reclaim(&self) -> bool;
+}
+
+/// How much of a runtime's budgets is in use.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct RuntimeStats {
+    /// Sessions that hold an instance.
+    pub live_sessions: usize,
+    /// What counts against `runtime_memory_mib`.
+    pub memory_bytes: usize,
+    /// How often a session has given up its instance to make room.
+    pub hibernations: u64,
+}
 
 pub(crate) struct Budget {
     most_live: usize,
     most_bytes: usize,
-    patience: Duration,
-    live: Mutex<HashMap<u64, Tenant>>,
+    longest_wait: Duration,
+    /// By permit.
+    live: Mutex<HashMap<u64, LiveSession>>,
     bytes: AtomicUsize,
-    /// Counts up, to name leases and to order their use.
+    /// By the id of the memory that they are for.
+    shared: Mutex<HashMap<usize, Weak<SharedCharge>>>,
+    reclaimers: Mutex<Vec<Weak<dyn Reclaim>>>,
+    /// Counts up, to name permits and to order their use.
     sequence: AtomicU64,
     hibernations: AtomicU64,
     running_cells: AtomicUsize,
+    /// Those who wait for room queue here, and only the first listens to `changed`.
+    queue: AsyncMutex<()>,
     changed: Notify,
 }
 
-struct Tenant {
-    machine: Weak<AsyncMutex<Machine>>,
+struct LiveSession {
+    /// Reclaiming it makes it hibernate.
+    session: Weak<dyn Reclaim>,
     last_used: u64,
 }
 
 /// The right to one live instance.
-pub(crate) struct Lease {
-    budget: Arc<Budget>,
+pub(crate) struct Permit {
     id: u64,
+    /// For the instance's memory.
+    pub charge: Charge,
 }
 
 /// Memory that counts against the budget until this is dropped.
 pub(crate) struct Charge {
     budget: Arc<Budget>,
     bytes: usize,
+}
+
+/// The one charge for memory that several holders share, such as a catalog.
+pub(crate) struct SharedCharge {
+    id: usize,
+    charge: Mutex<Charge>,
 }
 
 /// Counts a cell as running or paused until this is dropped.
@@ -58,68 +95,98 @@ impl Budget {
         Arc::new(Self {
             most_live: limits.live_sessions as usize,
             most_bytes: (limits.runtime_memory_mib * MIB) as usize,
-            patience: Duration::from_secs_f64(limits.busy_wait_seconds),
+            longest_wait: Duration::from_secs_f64(limits.busy_wait_seconds),
             live: Mutex::default(),
             bytes: AtomicUsize::new(0),
+            shared: Mutex::default(),
+            reclaimers: Mutex::default(),
             sequence: AtomicU64::new(0),
             hibernations: AtomicU64::new(0),
             running_cells: AtomicUsize::new(0),
+            queue: AsyncMutex::default(),
             changed: Notify::new(),
         })
     }
 
+    /// Waits up to `busy_wait_seconds` for room for one more instance.
     pub(crate) async fn admit(
         self: &Arc<Self>,
-        machine: &Weak<AsyncMutex<Machine>>,
-    ) -> Result<Lease, Error> {
-        let deadline = tokio::time::Instant::now() + self.patience;
+        session: Weak<dyn Reclaim>,
+    ) -> Result<Permit, Error> {
+        if let Ok(permit) = self.try_admit(&session) {
+            return Ok(permit);
+        }
+        let waiting = async {
+            let _first = self.queue.lock().await;
+            loop {
+                match self.try_admit(&session) {
+                    Ok(permit) => return permit,
+                    // A notice that came since the attempt is kept for this wait.
+                    Err(_) => self.changed.notified().await,
+                }
+            }
+        };
+        (tokio::time::timeout(self.longest_wait, waiting).await)
+            .or_else(|_| self.try_admit(&session))
+    }
+
+    fn try_admit(self: &Arc<Self>, session: &Weak<dyn Reclaim>) -> Result<Permit, Error> {
         loop {
-            let mut changed = pin!(self.changed.notified());
-            changed.as_mut().enable();
-            let budget = {
-                let mut live = lock(&self.live);
-                if self.bytes.load(Relaxed) + INSTANCE_BYTES > self.most_bytes {
-                    "runtime_memory_mib"
-                } else if live.len() >= self.most_live {
-                    "live_sessions"
-                } else {
-                    let id = self.sequence.fetch_add(1, Relaxed);
-                    live.insert(
-                        id,
-                        Tenant {
-                            machine: machine.clone(),
-                            last_used: id,
-                        },
-                    );
-                    return Ok(Lease {
-                        budget: self.clone(),
-                        id,
+            let mut live = lock(&self.live);
+            if self.bytes.load(Relaxed) + INSTANCE_BYTES > self.most_bytes {
+                drop(live);
+                if !self.free_some_memory() {
+                    return Err(OUT_OF_MEMORY);
+                }
+            } else if live.len() >= self.most_live {
+                drop(live);
+                if !self.hibernate_one() {
+                    return Err(Error::Busy {
+                        budget: "live_sessions",
                     });
                 }
-            };
-            if !self.hibernate_one() && tokio::time::timeout_at(deadline, changed).await.is_err() {
-                return Err(Error::Busy { budget });
+            } else {
+                let (id, session) = (self.sequence.fetch_add(1, Relaxed), session.clone());
+                let last_used = id;
+                live.insert(id, LiveSession { session, last_used });
+                let mut charge = self.charge();
+                charge.record(INSTANCE_BYTES);
+                return Ok(Permit { id, charge });
             }
         }
     }
 
+    /// Fails if the charges exceed the budget even after all that is idle has been freed.
+    pub(crate) fn make_room(&self) -> Result<(), Error> {
+        while self.bytes.load(Relaxed) > self.most_bytes {
+            if !self.free_some_memory() {
+                return Err(OUT_OF_MEMORY);
+            }
+        }
+        Ok(())
+    }
+
+    fn free_some_memory(&self) -> bool {
+        self.hibernate_one() || {
+            let reclaimers = lock(&self.reclaimers).clone();
+            reclaim_first(&reclaimers)
+        }
+    }
+
     fn hibernate_one(&self) -> bool {
-        let mut tenants: Vec<_> = lock(&self.live)
-            .values()
-            .map(|it| (it.last_used, it.machine.clone()))
+        let mut sessions: Vec<_> = (lock(&self.live).values())
+            .map(|live| (live.last_used, live.session.clone()))
             .collect();
-        tenants.sort_unstable_by_key(|(last_used, _)| *last_used);
-        // A machine that is locked is in use.
-        let hibernated = tenants
-            .iter()
-            .filter_map(|(_, machine)| machine.upgrade())
-            .any(|machine| {
-                machine
-                    .try_lock()
-                    .is_ok_and(|mut machine| machine.hibernate())
-            });
+        sessions.sort_unstable_by_key(|(last_used, _)| *last_used);
+        let hibernated = reclaim_first(sessions.iter().map(|(_, session)| session));
         self.hibernations.fetch_add(hibernated.into(), Relaxed);
         hibernated
+    }
+
+    pub(crate) fn add_reclaimer(&self, reclaimer: Weak<dyn Reclaim>) {
+        let mut reclaimers = lock(&self.reclaimers);
+        reclaimers.retain(|other| other.strong_count() > 0);
+        reclaimers.push(reclaimer);
     }
 
     /// Whether three quarters of either budget are in use.
@@ -128,7 +195,7 @@ impl Budget {
             || self.bytes.load(Relaxed) * 4 > self.most_bytes * 3
     }
 
-    /// Tells those who wait that a session has become idle.
+    /// Tells those who wait for room that something has become idle, or has been freed.
     pub(crate) fn announce_idle(&self) {
         self.changed.notify_one();
     }
@@ -138,6 +205,17 @@ impl Budget {
             budget: self.clone(),
             bytes: 0,
         }
+    }
+
+    /// `id` must stand for the same memory for as long as the result is held.
+    pub(crate) fn shared_charge(self: &Arc<Self>, id: usize) -> Arc<SharedCharge> {
+        let mut shared = lock(&self.shared);
+        shared.get(&id).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let charge = Mutex::new(self.charge());
+            let new = Arc::new(SharedCharge { id, charge });
+            shared.insert(id, Arc::downgrade(&new));
+            new
+        })
     }
 
     pub(crate) fn start_cell(self: &Arc<Self>) -> RunningCell {
@@ -158,44 +236,72 @@ impl Budget {
     }
 }
 
-impl Lease {
+fn reclaim_first<'a>(holders: impl IntoIterator<Item = &'a Weak<dyn Reclaim>>) -> bool {
+    (holders.into_iter().filter_map(Weak::upgrade)).any(|holder| holder.reclaim())
+}
+
+impl Permit {
     pub(crate) fn mark_used(&self) {
-        let now = self.budget.sequence.fetch_add(1, Relaxed);
-        lock(&self.budget.live)
-            .entry(self.id)
-            .and_modify(|tenant| tenant.last_used = now);
+        let budget = &self.charge.budget;
+        let now = budget.sequence.fetch_add(1, Relaxed);
+        (lock(&budget.live).entry(self.id)).and_modify(|live| live.last_used = now);
     }
 }
 
-impl Drop for Lease {
+impl Drop for Permit {
+    /// Dropping the charge then tells those who wait.
     fn drop(&mut self) {
-        lock(&self.budget.live).remove(&self.id);
-        self.budget.changed.notify_one();
+        lock(&self.charge.budget.live).remove(&self.id);
     }
 }
 
 impl Charge {
-    /// False when the charge grew by more than the budget can be made to hold.
-    pub(crate) fn set(&mut self, bytes: usize) -> bool {
-        let (budget, before) = (&self.budget, std::mem::replace(&mut self.bytes, bytes));
-        if bytes <= before {
-            budget.bytes.fetch_sub(before - bytes, Relaxed);
-            return true;
+    /// Fails if the charge has grown and no room can be made for it. It counts even so.
+    pub(crate) fn set(&mut self, bytes: usize) -> Result<(), Error> {
+        let has_grown = bytes > self.bytes;
+        self.record(bytes);
+        if has_grown {
+            self.budget.make_room()
+        } else {
+            Ok(())
         }
-        budget.bytes.fetch_add(bytes - before, Relaxed);
-        while budget.bytes.load(Relaxed) > budget.most_bytes {
-            if !budget.hibernate_one() {
-                return false;
-            }
+    }
+
+    fn record(&mut self, bytes: usize) {
+        let before = std::mem::replace(&mut self.bytes, bytes);
+        if bytes > before {
+            self.budget.bytes.fetch_add(bytes - before, Relaxed);
+        } else if bytes < before {
+            self.budget.bytes.fetch_sub(before - bytes, Relaxed);
+            self.budget.announce_idle();
         }
-        true
     }
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.set(0);
-        self.budget.changed.notify_one();
+        self.record(0);
+    }
+}
+
+impl SharedCharge {
+    /// Makes no room: the next charge to grow does, or the next instance.
+    pub(crate) fn record(&self, bytes: usize) {
+        lock(&self.charge).record(bytes);
+    }
+}
+
+impl Drop for SharedCharge {
+    fn drop(&mut self) {
+        let charge = lock(&self.charge);
+        let mut shared = lock(&charge.budget.shared);
+        // A new holder may have replaced the entry already.
+        if shared
+            .get(&self.id)
+            .is_some_and(|entry| entry.strong_count() == 0)
+        {
+            shared.remove(&self.id);
+        }
     }
 }
 
@@ -204,3 +310,6 @@ impl Drop for RunningCell {
         self.0.running_cells.fetch_sub(1, Relaxed);
     }
 }
+
+#[cfg(test)]
+mod tests;

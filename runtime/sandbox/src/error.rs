@@ -64,7 +64,7 @@ pub enum Error {
     /// A limit is out of range.
     #[error(transparent)]
     Policy(#[from] PolicyError),
-    /// The machine could not load or run the interpreter.
+    /// The host could not load or run the interpreter.
     #[error("the sandbox engine failed: {0}")]
     Engine(String),
 }

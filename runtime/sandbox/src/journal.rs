@@ -33,8 +33,9 @@ pub(crate) struct Journal {
     state: State,
     /// Where the running cell starts.
     cell_start: Option<usize>,
-    /// How many entries the last increment left stored, and are still the same.
-    saved: usize,
+    cell_calls: usize,
+    /// How many entries are as they were at `take_changes`. `None` if nothing has changed since.
+    unchanged: Option<usize>,
     most_weight: usize,
     most_cpu: Duration,
 }
@@ -47,7 +48,8 @@ impl Journal {
             cpu: Duration::ZERO,
             state: State::Whole,
             cell_start: None,
-            saved: 0,
+            cell_calls: 0,
+            unchanged: Some(0),
             most_weight: (limits.journal_mib * MIB) as usize,
             most_cpu: Duration::from_secs_f64(limits.replay_seconds),
         }
@@ -56,15 +58,18 @@ impl Journal {
     /// Takes entries that a checkpoint's reader has kept within the budget.
     pub(crate) fn restore(&mut self, entries: Vec<Entry>) {
         entries.into_iter().for_each(|entry| self.record(entry));
-        self.mark_saved();
+        self.unchanged = None;
     }
 
     pub(crate) fn record(&mut self, entry: Entry) {
         let ends_cell = matches!(entry, Entry::End { .. });
-        if matches!(entry, Entry::Start(_)) {
-            self.cell_start = Some(self.entries.len());
+        match entry {
+            Entry::Start(_) => (self.cell_start, self.cell_calls) = (Some(self.entries.len()), 0),
+            Entry::Call { .. } => self.cell_calls += 1,
+            _ => {}
         }
         if self.state == State::Whole {
+            self.mark_changed();
             self.weight += entry.weight();
             self.cpu = self.cpu.saturating_add(cpu_of(&entry));
             self.entries.push(entry);
@@ -76,8 +81,7 @@ impl Journal {
             self.cell_start = None;
         }
         if self.state != State::Whole && self.cell_start.is_none() {
-            self.truncate(0);
-            self.state = State::Lost;
+            self.lose();
         }
     }
 
@@ -101,8 +105,15 @@ impl Journal {
         std::mem::take(&mut self.state) != State::Lost
     }
 
-    pub(crate) fn clear(&mut self) {
+    /// Forgets everything. The next `roll_back` says so, and starts afresh.
+    pub(crate) fn lose(&mut self) {
         self.truncate(0);
+        self.state = State::Lost;
+    }
+
+    /// How many calls the unfinished cell has made, if there is one.
+    pub(crate) fn calls_in_open_cell(&self) -> Option<usize> {
+        self.cell_start.map(|_| self.cell_calls)
     }
 
     fn truncate(&mut self, length: usize) {
@@ -111,7 +122,7 @@ impl Journal {
             self.cpu = self.cpu.saturating_sub(cpu_of(&entry));
         }
         self.entries.shrink_to_fit();
-        self.saved = self.saved.min(length);
+        self.mark_changed();
     }
 
     /// The entries, unless some are missing.
@@ -119,15 +130,21 @@ impl Journal {
         (self.state == State::Whole).then_some(&self.entries)
     }
 
-    pub(crate) fn saved(&self) -> usize {
-        self.saved
+    /// Makes the next increment necessary, as when only the ledger has changed.
+    pub(crate) fn mark_changed(&mut self) {
+        let length = self.entries.len();
+        self.unchanged = Some(self.unchanged.map_or(length, |count| count.min(length)));
     }
 
-    pub(crate) fn mark_saved(&mut self) {
-        self.saved = self.entries.len();
+    /// How many entries are as they were at the last call. `None` if there is nothing to save.
+    pub(crate) fn take_changes(&mut self) -> Option<usize> {
+        self.unchanged.take()
     }
 
     pub(crate) fn weight(&self) -> usize {
         self.weight
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -20,8 +20,11 @@
 //! ```
 //!
 //! [`Runtime::run`] calls the tools for you. To answer calls yourself, keep state between cells or
-//! save a paused script, use a [`Session`]. Scripts run on the library's own threads, so its futures
-//! work on any executor.
+//! save a paused script, use a [`Session`]. Its futures work on any executor. Scripts run on the
+//! library's own threads, but a runtime's only cell runs up to 2 ms of each step on the caller's.
+
+// Without an engine, nothing uses most of what serves one.
+#![cfg_attr(not(feature = "wasm"), allow(dead_code, unused_imports))]
 
 mod budget;
 mod call;
@@ -32,6 +35,7 @@ mod error;
 mod journal;
 mod limit;
 mod machine;
+mod resources;
 mod rules;
 mod run;
 mod runtime;
@@ -52,13 +56,15 @@ pub use toolcell_checkpoint::{CheckpointError, CheckpointInfo, SavedCell};
 pub use toolcell_policies::{Limits, Policy, PolicyError};
 pub use toolcell_stubs::Convention;
 
+pub use budget::RuntimeStats;
 pub use call::{Call, Caller, Reply};
 pub use catalog::Catalog;
+pub use engine::FileInfo;
 pub use error::Error;
 pub use limit::Limit;
-pub use runtime::{Runtime, RuntimeStats, inspect};
+pub use runtime::{Runtime, inspect};
 pub use search::Hit;
-pub use session::{FileInfo, Session};
+pub use session::Session;
 pub use step::{CellResult, Step, Stream, Usage};
 #[doc(hidden)]
 pub use sync::lock;
@@ -67,8 +73,11 @@ pub use toolbox::{Toolbox, Tools};
 // For this project's own front ends.
 #[doc(hidden)]
 pub use {
+    budget::Reclaim,
     driver::{Action, Driver, Stage},
+    machine::Increment,
     rules::{Refusal, authorise, check_result, expiry},
+    runtime::Reservation,
     text::output_text,
     tool_result::ToolResult,
 };

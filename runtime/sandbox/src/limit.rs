@@ -2,14 +2,17 @@
 
 use std::fmt;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
+use strum::{IntoStaticStr, VariantArray};
 
 use crate::Limits;
 
 pub(crate) const MIB: u64 = 1 << 20;
 
 /// Why a cell was stopped, or the refusal that it failed on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, IntoStaticStr, VariantArray)]
+#[serde(into = "&str")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Limit {
     /// It computed for longer than `cpu_seconds`.
@@ -42,34 +45,17 @@ pub enum Limit {
     Cancelled,
 }
 
-const NAMES: [(Limit, &str); 14] = [
-    (Limit::Cpu, "cpu"),
-    (Limit::Sleep, "sleep"),
-    (Limit::Deadlock, "deadlock"),
-    (Limit::Calls, "calls"),
-    (Limit::ToolCalls, "tool_calls"),
-    (Limit::Code, "code"),
-    (Limit::Input, "input"),
-    (Limit::Result, "result"),
-    (Limit::CallTime, "call_time"),
-    (Limit::Memory, "memory"),
-    (Limit::RuntimeMemory, "runtime_memory"),
-    (Limit::Stack, "stack"),
-    (Limit::Scratch, "scratch"),
-    (Limit::Cancelled, "cancelled"),
-];
-
 impl Limit {
     /// The name that JSON and Python use, such as `cpu`.
     pub fn name(self) -> &'static str {
-        NAMES[self as usize].1
+        self.into()
     }
 
     pub(crate) fn from_name(name: &str) -> Option<Self> {
-        NAMES
+        Self::VARIANTS
             .iter()
-            .find(|(_, known)| *known == name)
-            .map(|(limit, _)| *limit)
+            .copied()
+            .find(|limit| limit.name() == name)
     }
 
     /// What happened and what to do about it, for the model.
@@ -83,10 +69,7 @@ impl Limit {
                 "the script would sleep for more than {} s in all. Sleep less, or check again in a later run.",
                 limits.sleep_seconds
             ),
-            Self::Deadlock => {
-                "the script waits for something that nothing can bring about. There are no threads."
-                    .into()
-            }
+            Self::Deadlock => "the script waits for something that nothing can bring about.".into(),
             Self::Calls => format!(
                 "the script made more than {} tool calls. Ask for more in each call, or split the work over several runs.",
                 limits.calls
@@ -120,7 +103,7 @@ impl Limit {
                     .into()
             }
             Self::Scratch => format!(
-                "scratch files may hold {} MiB in 10,000 files. Delete some, or write less.",
+                "scratch files may hold {} MiB. Delete some, or write less.",
                 limits.scratch_mib
             ),
             Self::Cancelled => "the host cancelled the script.".into(),
@@ -131,11 +114,5 @@ impl Limit {
 impl fmt::Display for Limit {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(self.name())
-    }
-}
-
-impl Serialize for Limit {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
     }
 }

@@ -49,7 +49,7 @@ impl Session {
         tools: &(impl Tools + ?Sized),
     ) -> Result<CellResult, Error> {
         let mut guard = CancelOnDrop(Some(self));
-        let mut cancelled = pin!(self.control.cancellation(self.control.last_ticket()).fuse());
+        let mut cancelled = pin!(self.control.cancellation(self.control.last_serial()).fuse());
         let mut timer = pin!(Workers::get()?.sleep_until(Instant::now()));
         let mut resuming = pin!(Fuse::terminated());
         let mut running = FuturesUnordered::new();

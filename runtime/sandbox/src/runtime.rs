@@ -1,27 +1,30 @@
-use std::{fmt, sync::Arc};
+use std::{
+    any::Any,
+    fmt,
+    panic::{RefUnwindSafe, UnwindSafe},
+    sync::{Arc, Weak},
+};
 
+#[cfg(feature = "wasm")]
+use crate::engine::wasm::Wasm;
 use crate::{
-    Catalog, CellResult, CheckpointInfo, Error, Policy, Session, Step, Tools, budget::Budget,
-    engine::Interpreter,
+    Catalog, CellResult, CheckpointInfo, Error, Policy, RuntimeStats, Session, Step, Tools,
+    budget::{Budget, Reclaim},
+    engine::Engine,
+    resources::{CatalogCharge, Resources},
 };
 
 /// A policy, and the budgets that its sessions share. Make one and clone it.
 #[derive(Clone)]
-pub struct Runtime {
-    pub(crate) policy: Arc<Policy>,
-    pub(crate) budget: Arc<Budget>,
-}
+pub struct Runtime(Arc<Resources>);
 
-/// How much of a runtime's budgets is in use.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct RuntimeStats {
-    /// Sessions that hold an instance.
-    pub live_sessions: usize,
-    /// What counts against `runtime_memory_mib`.
-    pub memory_bytes: usize,
-    /// How often a session has given up its instance to make room.
-    pub hibernations: u64,
+// What sessions share is valid at every step, so a panic in one leaves it usable.
+impl UnwindSafe for Runtime {}
+impl RefUnwindSafe for Runtime {}
+
+/// Memory of the embedder's that counts against `runtime_memory_mib` until this is dropped.
+pub struct Reservation {
+    _charge: Box<dyn Any + Send + Sync>,
 }
 
 impl Runtime {
@@ -32,28 +35,38 @@ impl Runtime {
 
     /// The first runtime of a process blocks while it loads the interpreter: for milliseconds, or,
     /// the first time on a machine, for the seconds that compiling it takes.
+    ///
+    /// Fails if the crate was built without its default feature `wasm`.
     pub fn with_policy(policy: Policy) -> Result<Self, Error> {
         policy.validate()?;
-        Interpreter::get()?;
-        Ok(Self {
+        Ok(Self::with_engine(policy, default_engine()?))
+    }
+
+    /// The policy must be valid.
+    pub(crate) fn with_engine(policy: Policy, engine: Box<dyn Engine>) -> Self {
+        Self(Arc::new(Resources {
             budget: Budget::new(&policy.limits),
-            policy: Arc::new(policy),
-        })
+            policy,
+            engine,
+        }))
     }
 
     /// False when making a runtime will have to compile the interpreter first.
     pub fn is_compiled() -> bool {
-        Interpreter::is_compiled()
+        #[cfg(feature = "wasm")]
+        return Wasm::is_compiled();
+        #[cfg(not(feature = "wasm"))]
+        true
     }
 
     /// The policy of every session.
     pub fn policy(&self) -> &Policy {
-        &self.policy
+        &self.0.policy
     }
 
-    /// A session under the catalog's convention. It costs nothing until its first cell.
+    /// A session under the catalog's convention. It has no instance until its first cell.
     pub fn session(&self, tools: &Catalog) -> Session {
-        Session::new(self, tools)
+        Session::new(&self.0, tools)
     }
 
     /// Runs one script in a fresh session, calling the tools of each batch concurrently.
@@ -66,7 +79,8 @@ impl Runtime {
         session.finish(session.start(code).await?, tools).await
     }
 
-    /// Rebuilds a session from a checkpoint by replay, which calls no tool.
+    /// Rebuilds a session from a checkpoint by replay, which calls no tool. Dropping the future
+    /// stops the replay.
     ///
     /// Answer the step's `pending` calls. They have been checked again, against these tools and this
     /// runtime's policy. If the checkpoint was made between cells, the step has the last result.
@@ -75,13 +89,71 @@ impl Runtime {
         checkpoint: &[u8],
         tools: &Catalog,
     ) -> Result<(Session, Step), Error> {
-        Session::restore(self, checkpoint, tools).await
+        let session = Session::load(&self.0, checkpoint, tools).await?;
+        let step = session.replay_loaded().await?;
+        Ok((session, step))
+    }
+
+    /// Restores a session and cancels it, with no replay until it is next used. An unfinished cell
+    /// is rolled back, and the step has a cancelled result whether there was one or not.
+    #[doc(hidden)]
+    pub async fn restore_cancelled(
+        &self,
+        checkpoint: &[u8],
+        tools: &Catalog,
+    ) -> Result<(Session, Step), Error> {
+        let session = Session::load(&self.0, checkpoint, tools).await?;
+        let step = session.cancel_loaded().await?;
+        Ok((session, step))
     }
 
     /// How much of the budgets is in use now.
     pub fn stats(&self) -> RuntimeStats {
-        self.budget.stats()
+        self.0.budget.stats()
     }
+
+    /// Fails as [`Error::Busy`] if no room can be made.
+    #[doc(hidden)]
+    pub fn reserve(&self, bytes: usize) -> Result<Reservation, Error> {
+        let mut charge = self.0.budget.charge();
+        charge.set(bytes)?;
+        let _charge = Box::new(charge);
+        Ok(Reservation { _charge })
+    }
+
+    /// As `reserve`, but sharing the charge with the sessions that use this catalog.
+    #[doc(hidden)]
+    pub fn reserve_catalog(&self, tools: &Catalog) -> Result<Reservation, Error> {
+        let tools = tools.with_policy(&self.0.policy);
+        let _charge = Box::new(CatalogCharge::new(&self.0.budget, tools));
+        self.0.budget.make_room()?;
+        Ok(Reservation { _charge })
+    }
+
+    /// `reclaimer` is asked to free memory whenever that is short and no session can hibernate.
+    #[doc(hidden)]
+    pub fn add_reclaimer(&self, reclaimer: Weak<dyn Reclaim>) {
+        self.0.budget.add_reclaimer(reclaimer);
+    }
+
+    /// Tells work that waits for room that a reclaimer has something new to free.
+    #[doc(hidden)]
+    pub fn announce_idle(&self) {
+        self.0.budget.announce_idle();
+    }
+}
+
+#[cfg(feature = "wasm")]
+fn default_engine() -> Result<Box<dyn Engine>, Error> {
+    Ok(Box::new(Wasm::load()?))
+}
+
+#[cfg(not(feature = "wasm"))]
+fn default_engine() -> Result<Box<dyn Engine>, Error> {
+    Err(Error::Engine(
+        "this build has no wasm engine: enable the cargo feature `wasm` of the crate `toolcell`"
+            .into(),
+    ))
 }
 
 /// Describes a checkpoint without running anything in it.
@@ -93,7 +165,7 @@ impl fmt::Debug for Runtime {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter
             .debug_struct("Runtime")
-            .field("policy", &self.policy)
+            .field("policy", self.policy())
             .finish_non_exhaustive()
     }
 }

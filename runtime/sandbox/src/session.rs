@@ -1,17 +1,21 @@
-//! The pull API: a handle that lends its [`Machine`] to a worker for each operation.
+//! The pull API: a handle that locks its [`Machine`] for each operation, and picks a thread for it.
 
-use std::{fmt, sync::Arc, task::Poll};
+use std::{
+    fmt,
+    ops::{Deref, DerefMut},
+    sync::Arc,
+    task::Poll,
+};
 
 use futures::{FutureExt, future::BoxFuture};
 use tokio::sync::{Mutex, OwnedMutexGuard};
-use toolcell_checkpoint::{self as checkpoint, hex};
 
 use crate::{
-    Catalog, Error, Reply, Runtime, Step, Stream,
-    engine::Tree,
+    Catalog, CheckpointError, Error, FileInfo, Limit, Reply, Step, Stream,
     limit::MIB,
-    machine::{Control, Machine, random_bytes},
-    workers::Workers,
+    machine::{Control, Increment, Machine, Series, random_bytes},
+    resources::Resources,
+    workers::{LARGE_BYTES, Workers},
 };
 
 /// One Python interpreter, whose variables and scratch files last from cell to cell.
@@ -20,39 +24,32 @@ use crate::{
 /// may be dropped: the script goes on, and the next `resume` reports what happened. Dropping the
 /// session stops its script.
 pub struct Session {
-    pub(crate) runtime: Runtime,
+    pub(crate) runtime: Arc<Resources>,
     pub(crate) control: Arc<Control>,
     machine: Arc<Mutex<Machine>>,
-}
-
-/// A scratch file.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct FileInfo {
-    /// Relative to the script's working folder, with `/` between names and never a `..`.
-    pub path: String,
-    /// In bytes.
-    pub size: u64,
+    series: Mutex<Series>,
 }
 
 /// A machine in use. Those who wait for room are told when it is idle again.
-struct Borrowed {
+struct Locked {
     machine: OwnedMutexGuard<Machine>,
     /// Dropped after the guard, so that they find the machine unlocked.
     _announce: AnnounceIdle,
 }
 
-struct AnnounceIdle(Runtime);
+struct AnnounceIdle(Arc<Resources>);
 
-impl Drop for AnnounceIdle {
-    fn drop(&mut self) {
-        self.0.budget.announce_idle();
-    }
+/// Where an operation begins. It moves to a worker when it first waits or yields.
+#[derive(PartialEq)]
+enum Thread {
+    Caller,
+    Worker,
 }
 
 impl Session {
-    pub(crate) fn new(runtime: &Runtime, tools: &Catalog) -> Self {
-        let control = Arc::new(Control::new(tools.with_policy(&runtime.policy)));
+    pub(crate) fn new(runtime: &Arc<Resources>, tools: &Catalog) -> Self {
+        let tools = tools.with_policy(&runtime.policy);
+        let control = Arc::new(Control::new(tools, &runtime.budget));
         let machine = Arc::new_cyclic(|me| {
             Mutex::new(Machine::new(runtime.clone(), control.clone(), me.clone()))
         });
@@ -60,58 +57,66 @@ impl Session {
             runtime: runtime.clone(),
             control,
             machine,
+            series: Mutex::default(),
         }
     }
 
-    pub(crate) async fn restore(
-        runtime: &Runtime,
-        bytes: &[u8],
+    /// A session with a checkpoint's journal, which has yet to be replayed.
+    pub(crate) async fn load(
+        runtime: &Arc<Resources>,
+        checkpoint: &[u8],
         tools: &Catalog,
-    ) -> Result<(Self, Step), Error> {
-        let (bytes, budget) = (
-            bytes.to_vec(),
-            (runtime.policy.limits.journal_mib * MIB) as usize,
-        );
-        let saved = Workers::get()?
-            .spawn(async move { checkpoint::read(&bytes, budget) })
-            .await
-            .map_err(panicked)??;
-        let convention = saved.ledger.convention.parse();
-        let convention =
-            convention.map_err(|_| crate::CheckpointError::Corrupt("its convention is unknown"))?;
+    ) -> Result<Self, Error> {
+        let (bytes, limits) = (checkpoint.to_vec(), &runtime.policy.limits);
+        let (journal, output) = (limits.journal_mib * MIB, limits.output_kib * 1024);
+        let read =
+            move || toolcell_checkpoint::read_within(&bytes, journal as usize, output as usize);
+        let saved = Workers::run_blocking(read).await??;
+        let convention = (saved.ledger.convention.parse())
+            .map_err(|_| CheckpointError::Corrupt("its convention is unknown"))?;
 
-        let session = Self::new(runtime, &tools.with_convention(convention));
-        let borrowed = session.borrow().await?;
-        let (mut borrowed, ()) = lend(borrowed, Place::Worker, |machine| {
-            machine.restore(saved).boxed()
-        })
+        let mut session = Self::new(runtime, &tools.with_convention(convention));
+        session.series.get_mut().bytes = checkpoint.len();
+        let machine = session.lock().await?;
+        (machine.run(Thread::Worker, |machine| {
+            async { machine.load(saved) }.boxed()
+        }))
         .await?;
-        let step = borrowed.machine.take_step().unwrap_or_else(|_| Step {
+        Ok(session)
+    }
+
+    pub(crate) async fn replay_loaded(&self) -> Result<Step, Error> {
+        let machine = self.lock().await?;
+        let (mut machine, ()) = (machine.run(Thread::Worker, |it| it.restore().boxed())).await?;
+        Ok(machine.take_step().unwrap_or_else(|_| Step {
             result: Some(<_>::default()),
             ..<_>::default()
-        });
-        Ok((session, step))
+        }))
+    }
+
+    pub(crate) async fn cancel_loaded(&self) -> Result<Step, Error> {
+        let mut machine = self.lock().await?;
+        machine.kill(Limit::Cancelled);
+        machine.take_step()
     }
 
     /// Runs `code` until it waits for tools or ends.
     pub async fn start(&self, code: &str) -> Result<Step, Error> {
-        self.start_with_id(code, &format!("srvtoolu_{}", hex(&random_bytes()?[..12])))
-            .await
+        let id = format!("srvtoolu_{}", hex::encode(&random_bytes()?[..12]));
+        self.start_with_id(code, &id).await
     }
 
     /// As [`Session::start`]. `id` becomes the `caller.tool_id` of the cell's calls.
     pub async fn start_with_id(&self, code: &str, id: &str) -> Result<Step, Error> {
-        let ticket = self.control.next_ticket();
-        let mut borrowed = self.borrow().await?;
-        if borrowed.machine.accept_cell(code)? {
+        let serial = self.control.next_serial();
+        let mut machine = self.lock().await?;
+        if machine.accept_cell(code)? {
+            let thread = self.choose_thread(&machine, 0, code.len());
             let (code, id) = (code.into(), id.to_owned());
-            let place = self.place_beside(0);
-            (borrowed, ()) = lend(borrowed, place, move |machine| {
-                machine.run_cell(ticket, id, code).boxed()
-            })
-            .await?;
+            let running = machine.run(thread, move |it| it.run_cell(serial, id, code).boxed());
+            (machine, ()) = running.await?;
         }
-        borrowed.machine.take_step()
+        machine.take_step()
     }
 
     /// Delivers any of the replies, and runs the script until it waits again or ends.
@@ -120,21 +125,20 @@ impl Session {
     /// Late and repeated replies are ignored. After the cell's end it repeats the result.
     pub async fn resume(&self, replies: impl IntoIterator<Item = Reply>) -> Result<Step, Error> {
         self.control.post(replies);
-        let borrowed = self.borrow().await?;
-        let (mut borrowed, ()) = lend(borrowed, self.place_beside(1), |machine| {
-            machine.settle().boxed()
-        })
-        .await?;
-        borrowed.machine.take_step()
+        let machine = self.lock().await?;
+        let thread = self.choose_thread(&machine, 1, self.control.reply_bytes());
+        let (mut machine, ()) = (machine.run(thread, |it| it.run_until_step().boxed())).await?;
+        machine.take_step()
     }
 
-    /// Most steps take less time than the two thread wake-ups of a trip to a worker. With other
-    /// cells about, the trip is what lets them run in parallel.
-    fn place_beside(&self, own_cells: usize) -> Place {
-        if self.runtime.budget.running_cells() > own_cells {
-            Place::Worker
+    /// A lone cell with little to take in starts on the caller's thread, which saves two wake-ups.
+    /// Otherwise a worker is used, so that cells run in parallel and the caller is not held up.
+    fn choose_thread(&self, machine: &Machine, own_cells: usize, input_bytes: usize) -> Thread {
+        let is_alone = self.runtime.budget.running_cells() <= own_cells;
+        if is_alone && input_bytes <= LARGE_BYTES && !machine.needs_large_replay() {
+            Thread::Caller
         } else {
-            Place::FirstTurnHere
+            Thread::Worker
         }
     }
 
@@ -145,8 +149,8 @@ impl Session {
 
     /// Replaces the tools, for calls made from now on. The session keeps its convention.
     pub fn set_tools(&self, tools: &Catalog) {
-        self.control
-            .set_tools(tools.with_policy(&self.runtime.policy));
+        let tools = tools.with_policy(self.policy());
+        self.control.set_tools(tools, &self.runtime.budget);
     }
 
     /// The tools as this session has them, under its policy and convention: the source for its
@@ -155,14 +159,15 @@ impl Session {
         self.control.tools()
     }
 
-    /// Passes output to `listener` as it is printed. The pieces add up to the result's streams, so
-    /// the second half of the output limit arrives at the cell's end. `listener` must not block.
-    pub fn on_output(&self, listener: impl Fn(Stream, &str) + Send + Sync + 'static) {
-        self.control.set_listener(Arc::new(listener));
+    /// Passes output to `callback` as it is printed. The pieces add up to the result's streams, so
+    /// the second half of the output limit arrives at the cell's end. `callback` must not block.
+    pub fn on_output(&self, callback: impl Fn(Stream, &str) + Send + Sync + 'static) {
+        self.control.set_on_output(Arc::new(callback));
     }
 
-    /// Stops the running or paused cell, if there is one. The waiting or next `start` or `resume`
-    /// gives its result, and the session goes on from its state before that cell.
+    /// Stops the running or paused cell, if there is one, also while it waits for room or for a replay.
+    /// The waiting or next `start` or `resume` gives its result, and the session goes on from its
+    /// state before that cell.
     pub fn cancel(&self) {
         self.control.cancel();
     }
@@ -171,108 +176,129 @@ impl Session {
     pub fn close(&self) {
         self.control.close();
         if let Ok(mut machine) = self.machine.try_lock() {
-            machine.close();
+            machine.close_if_asked();
         }
     }
 
     /// Puts a file in the script's working folder, between cells.
     pub async fn write_file(&self, path: &str, contents: &[u8]) -> Result<(), Error> {
-        let (path, contents) = (path.to_owned(), contents.into());
-        lend(self.borrow().await?, Place::Worker, |machine| {
-            machine.write_file(path, contents).boxed()
-        })
-        .await
-        .map(|_| ())
+        let contents: Arc<[u8]> = contents.into();
+        let path = path.to_owned();
+        self.retry_on_worker(move |machine| machine.write_file(path, contents).boxed())
+            .await
     }
 
     /// Reads a file of the script's working folder.
     pub async fn read_file(&self, path: &str) -> Result<Vec<u8>, Error> {
         let path = path.to_owned();
-        self.with_files(move |tree| {
-            tree.get(&path)
-                .map(<[u8]>::to_vec)
-                .map_err(|errno| errno.for_file(&path))
-        })
-        .await?
-    }
-
-    /// The files in the script's working folder and below it.
-    pub async fn list_files(&self) -> Result<Vec<FileInfo>, Error> {
-        self.with_files(|tree| {
-            tree.files()
-                .map(|(path, size)| FileInfo { path, size })
-                .collect()
+        self.retry_on_worker(|machine| {
+            async move { machine.files().await?.map(|it| it.get(&path)).transpose() }.boxed()
         })
         .await
     }
 
-    async fn with_files<T: Send + 'static>(
-        &self,
-        look: impl FnOnce(&Tree) -> T + Send + 'static,
-    ) -> Result<T, Error> {
-        Ok(lend(self.borrow().await?, Place::Worker, |machine| {
-            machine.with_files(look).boxed()
+    /// The files in the script's working folder and below it.
+    pub async fn list_files(&self) -> Result<Vec<FileInfo>, Error> {
+        self.retry_on_worker(|machine| {
+            async { machine.files().await?.map(|it| it.list()).transpose() }.boxed()
         })
-        .await?
-        .1)
+        .await
+    }
+
+    /// `work` gives `None` when it has made way for a cancel.
+    async fn retry_on_worker<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Machine) -> BoxFuture<'_, Result<Option<T>, Error>>
+        + Clone
+        + Send
+        + 'static,
+    ) -> Result<T, Error> {
+        loop {
+            let machine = self.lock().await?;
+            if let (_, Some(output)) = machine.run(Thread::Worker, work.clone()).await? {
+                return Ok(output);
+            }
+        }
     }
 
     /// Saves the session, at a pause or between cells, for [`Runtime::restore`].
     ///
     /// The bytes hold the code and every tool result, unencrypted. They grant no access to tools.
     pub async fn checkpoint(&self) -> Result<Vec<u8>, Error> {
-        Ok(lend(self.borrow().await?, Place::Worker, |machine| {
-            async { machine.checkpoint(false) }.boxed()
-        })
-        .await?
-        .1)
+        Machine::frame(self.lock().await?, 0).await
     }
 
     /// What has changed since the last increment or the restore; everything, the first time.
     /// Increments put one after another are a checkpoint, so a store need only append.
     pub async fn checkpoint_increment(&self) -> Result<Vec<u8>, Error> {
-        self.borrow().await?.machine.checkpoint(true)
+        let mut series = self.series.lock().await;
+        Ok(series.next(self.lock().await?, false).await?.bytes)
     }
 
-    async fn borrow(&self) -> Result<Borrowed, Error> {
-        let machine = self.machine.clone().lock_owned().await;
-        let mut borrowed = Borrowed {
-            machine,
+    /// As [`Session::checkpoint_increment`], for a store that can replace a series. It keeps the
+    /// series within about twice the size of the journal.
+    #[doc(hidden)]
+    pub async fn increment(&self) -> Result<Increment, Error> {
+        let mut series = self.series.lock().await;
+        series.next(self.lock().await?, true).await
+    }
+
+    async fn lock(&self) -> Result<Locked, Error> {
+        let mut machine = Locked {
+            machine: self.machine.clone().lock_owned().await,
             _announce: AnnounceIdle(self.runtime.clone()),
         };
-        borrowed.machine.obey_control()?;
-        Ok(borrowed)
+        machine.obey_control()?;
+        Ok(machine)
     }
 }
 
-#[derive(PartialEq)]
-enum Place {
-    Worker,
-    FirstTurnHere,
-}
-
-/// The work goes on when the caller stops waiting for it.
-async fn lend<T: Send + 'static>(
-    mut borrowed: Borrowed,
-    place: Place,
-    work: impl for<'a> FnOnce(&'a mut Machine) -> BoxFuture<'a, Result<T, Error>> + Send + 'static,
-) -> Result<(Borrowed, T), Error> {
-    let workers = Workers::get()?;
-    let mut task = Box::pin(async move {
-        work(&mut borrowed.machine)
-            .await
-            .map(|output| (borrowed, output))
-    });
-    if place == Place::FirstTurnHere
-        && let Poll::Ready(done) = workers.poll_once(task.as_mut())
-    {
-        return done;
+impl Locked {
+    /// The work goes on when the caller stops waiting for it.
+    async fn run<T: Send + 'static>(
+        mut self,
+        thread: Thread,
+        work: impl FnOnce(&mut Machine) -> BoxFuture<'_, Result<T, Error>> + Send + 'static,
+    ) -> Result<(Self, T), Error> {
+        let workers = Workers::get()?;
+        let mut task = Box::pin(async move {
+            let output = work(&mut self).await?;
+            Ok((self, output))
+        });
+        if thread == Thread::Caller
+            && let Poll::Ready(done) = workers.poll_once(task.as_mut())
+        {
+            return done;
+        }
+        workers.spawn(task).await?
     }
-    workers.spawn(task).await.map_err(panicked)?
 }
 
-fn panicked(error: tokio::task::JoinError) -> Error {
-    Error::Engine(error.to_string())
+impl Deref for Locked {
+    type Target = Machine;
+
+    fn deref(&self) -> &Machine {
+        &self.machine
+    }
+}
+
+impl DerefMut for Locked {
+    fn deref_mut(&mut self) -> &mut Machine {
+        &mut self.machine
+    }
+}
+
+impl Drop for Locked {
+    /// A `close` that found the machine in use is carried out here.
+    fn drop(&mut self) {
+        self.machine.close_if_asked();
+    }
+}
+
+impl Drop for AnnounceIdle {
+    fn drop(&mut self) {
+        self.0.budget.announce_idle();
+    }
 }
 
 impl Drop for Session {

@@ -1,8 +1,48 @@
-use std::sync::{Mutex, MutexGuard, PoisonError};
+//! Helpers for state that threads share.
+
+use std::{
+    io,
+    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
+};
+
+use crate::Error;
 
 /// Locks a mutex whose data is valid at every step, so that a panic elsewhere need not spread.
 ///
 /// `parking_lot` does not poison, but its global table of waiters is unsafe across a fork.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A value that owns threads. A fork copies no threads, so each process starts its own.
+pub(crate) struct PerProcess<T>(OnceLock<Box<Started<T>>>);
+
+struct Started<T> {
+    process: u32,
+    value: Result<T, String>,
+    /// A chain needs no lock, which a fork could copy while it is held.
+    in_child: PerProcess<T>,
+}
+
+impl<T> PerProcess<T> {
+    pub(crate) const fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    pub(crate) fn get(&self, start: impl FnOnce() -> io::Result<T>) -> Result<&T, Error> {
+        let process = std::process::id();
+        match self.0.get() {
+            Some(started) if started.process != process => started.in_child.get(start),
+            _ => {
+                let started = self.0.get_or_init(|| {
+                    Box::new(Started {
+                        process,
+                        value: start().map_err(|error| error.to_string()),
+                        in_child: Self::new(),
+                    })
+                });
+                (started.value.as_ref()).map_err(|message| Error::Engine(message.clone()))
+            }
+        }
+    }
 }

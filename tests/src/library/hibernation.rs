@@ -126,3 +126,56 @@ async fn more_sessions_can_be_live_than_the_pool_has_slots() {
     );
     assert_eq!(printed(&sessions[558], "print(n)").await, "558\n");
 }
+
+#[tokio::test]
+async fn a_cancel_does_not_wait_for_a_replay() {
+    let session = session();
+    printed(&session, "kept = sum(n * n for n in range(15_000_000)) > 0").await;
+    run(&session, "import os; os._exit(1)").await;
+
+    // The listing starts the replay, and the cell queues behind it.
+    let began = std::time::Instant::now();
+    let cancelled = async {
+        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        let cancel = async { session.cancel() };
+        let (result, ()) = tokio::join!(biased; run(&session, "print(1)"), cancel);
+        (result.limit, began.elapsed())
+    };
+    let (files, (limit, until_cancelled)) = tokio::join!(session.list_files(), cancelled);
+    assert_eq!((files.unwrap(), limit), (vec![], Some(Limit::Cancelled)));
+    assert!(
+        until_cancelled < began.elapsed() / 2,
+        "{until_cancelled:?} of {:?}",
+        began.elapsed()
+    );
+    assert_eq!(printed(&session, "print(kept)").await, "True\n");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn pages_written_in_the_image_or_on_the_stack_are_counted() {
+    let deep = "import json\ntry: json.loads('[' * 10**6)\nexcept RecursionError: pass";
+    for code in ["import gc\ngc.unfreeze()\ngc.collect()", deep] {
+        let runtime = runtime("");
+        let session = runtime.session(&catalog());
+        let idle = runtime.stats().memory_bytes;
+        printed(&session, code).await;
+        let counted = runtime.stats().memory_bytes - idle;
+        assert!(counted > 5 << 20, "{counted} for {code}");
+    }
+}
+
+#[tokio::test]
+async fn a_catalog_is_counted_once_for_all_its_sessions() {
+    let runtime = runtime("");
+    let (shared, other) = (catalog(), catalog());
+    let first = runtime.session(&shared);
+    let once = runtime.stats().memory_bytes;
+    let (second, reserved) = (runtime.session(&shared), runtime.reserve_catalog(&shared));
+    assert!(once > 0 && runtime.stats().memory_bytes == once);
+    second.set_tools(&other);
+    assert_eq!(runtime.stats().memory_bytes, 2 * once);
+    drop((first, reserved));
+    second.close();
+    assert_eq!(runtime.stats().memory_bytes, 0);
+}

@@ -7,6 +7,7 @@ mod files;
 
 mod frozen;
 mod hibernation;
+mod increments;
 mod limits;
 mod properties;
 mod scripts;

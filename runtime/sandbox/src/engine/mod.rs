@@ -1,10 +1,175 @@
-//! What runs a guest.
+//! What the rest of the crate needs of whatever runs Python.
+//!
+//! A runtime has one [`Engine`], a session one [`Workspace`], and a workspace at most one
+//! [`Instance`] at a time. Nothing outside this module knows how an instance is isolated.
 
 mod output;
-mod wasm;
+#[cfg(feature = "wasm")]
+pub(crate) mod wasm;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures::future::BoxFuture;
+use toolcell_checkpoint::{CellStart, Reading};
 
 pub(crate) use output::{Capture, Streamed};
-pub(crate) use wasm::{
-    Event, Instance, Interpreter, Stop, TICK, Ticker,
-    system::{Message, System, Tree},
-};
+
+use crate::{Error, Limit, Limits};
+
+/// The longest that a guest holds one of the host's threads at a time.
+pub(crate) const SLICE: Duration = Duration::from_millis(2);
+
+pub(crate) trait Engine: Send + Sync {
+    /// Identifies the interpreter in checkpoints.
+    fn image_hash(&self) -> [u8; 32];
+
+    /// If not, a replay that diverges is no error: the session loses its variables and says so.
+    fn replays_exactly(&self) -> bool;
+
+    /// Must cost nothing until it is used.
+    fn workspace(&self) -> Box<dyn Workspace>;
+
+    /// What the model is told when a limit ends its script.
+    fn advice(&self, limit: Limit, limits: &Limits) -> String {
+        limit.advice(limits)
+    }
+}
+
+/// What an engine keeps for one session, from one instance to the next.
+pub(crate) trait Workspace: Send {
+    /// The future is dropped if the session is cancelled meanwhile.
+    fn instantiate<'a>(
+        &'a mut self,
+        limits: &'a Limits,
+    ) -> BoxFuture<'a, Result<Box<dyn Instance>, Error>>;
+
+    /// The working folder, if it outlives instances. Otherwise a replay rebuilds it.
+    fn files(&mut self) -> Option<&mut dyn Scratch>;
+}
+
+/// A running interpreter. Dropping it stops it, and must not hold up the thread for long.
+///
+/// Each one first replays the journal, which may be empty, and then gets [`Instance::end_replay`].
+pub(crate) trait Instance: Send {
+    /// Resets the output and the refusals, and gives the guest its next cell.
+    fn start_cell(&mut self, start: &CellStart, limits: &CellLimits, cell: Parts);
+
+    /// Runs the guest, or looks at what it has done. Returns within about a [`SLICE`].
+    fn advance(&mut self) -> Event;
+
+    /// After [`Event::Running`]: resolves when there is a new event, or it is time to meter again.
+    fn ready(&mut self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+
+    /// Called at the end of each slice, on the thread that ran it.
+    fn meter(&mut self) -> Meter;
+
+    /// False if the guest has died between cells.
+    fn is_alive(&mut self) -> bool {
+        true
+    }
+
+    /// Answers the guest's last request.
+    fn answer(&mut self, parts: Parts);
+
+    /// How many microseconds the guest's clock is behind the real one.
+    fn lag(&self) -> u64;
+
+    /// Ends a wait or a sleep, with the guest's clock moved on by `microseconds`.
+    fn wake(&mut self, microseconds: u64, replies: Parts);
+
+    /// When the guest's monotonic clock will be past this many nanoseconds.
+    fn instant_of(&self, monotonic: u64) -> Instant;
+
+    /// The readings of the clock that the journal does not have yet.
+    fn take_readings(&mut self) -> Vec<Reading> {
+        Vec::new()
+    }
+
+    /// During a replay: the readings up to the next wake.
+    fn expect_readings(&mut self, _readings: Vec<Reading>) {}
+
+    fn end_replay(&mut self) -> Result<(), Error>;
+
+    /// Whether this limit, which the engine enforces, has refused the cell anything.
+    fn refused(&self, limit: Limit) -> bool;
+
+    /// stdout and stderr.
+    fn output(&mut self) -> &mut [Capture; 2];
+
+    fn files(&mut self) -> &mut dyn Scratch;
+}
+
+/// A working folder as the host sees it. Paths are relative to it, and may be hostile.
+pub(crate) trait Scratch {
+    /// Writes a whole file and the folders above it, or changes nothing.
+    fn put(&mut self, path: &str, contents: &[u8]) -> Result<(), Error>;
+
+    fn get(&mut self, path: &str) -> Result<Vec<u8>, Error>;
+
+    fn list(&mut self) -> Result<Vec<FileInfo>, Error>;
+}
+
+/// A scratch file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FileInfo {
+    /// Relative to the script's working folder, with `/` between names and never a `..`.
+    pub path: String,
+    /// In bytes.
+    pub size: u64,
+}
+
+/// What the guest is sent. It reads the parts one by one.
+pub(crate) type Parts = Vec<Arc<[u8]>>;
+
+/// The limits that the engine enforces on one cell.
+pub(crate) struct CellLimits {
+    pub memory_bytes: u64,
+    pub scratch_bytes: u64,
+    /// For each stream.
+    pub output_bytes: usize,
+    /// A longer request becomes [`Message::Oversized`].
+    pub request_bytes: usize,
+}
+
+pub(crate) enum Event {
+    /// The guest has used up its slice, and goes on at the next `advance`.
+    Preempted,
+    /// The guest computes elsewhere than on this thread.
+    #[cfg_attr(not(test), allow(dead_code, reason = "a wasm guest never does"))]
+    Running,
+    /// The guest waits for `answer` or `wake`.
+    Message(Message),
+    /// The guest can never run again.
+    Stopped(Stop),
+}
+
+pub(crate) enum Message {
+    Request(Vec<u8>),
+    /// A request of this many bytes, which was not copied out of the guest.
+    Oversized(usize),
+    /// Until the monotonic clock reads this.
+    Sleep {
+        until: u64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("{self:?}")]
+pub(crate) enum Stop {
+    Exit(i32),
+    Limit(Limit),
+    Crash,
+}
+
+pub(crate) struct Meter {
+    /// All the processor time that the instance has used elsewhere than on the host's threads.
+    pub cpu: Duration,
+    /// What counts against `runtime_memory_mib`.
+    pub memory_bytes: usize,
+}

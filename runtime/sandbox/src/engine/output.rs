@@ -54,15 +54,12 @@ impl Capture {
     }
 
     pub(crate) fn text(&self) -> String {
-        let tail = self.tail.iter().copied();
-        if self.total == (self.head.len() + self.tail.len()) as u64 {
-            return String::from_utf8_lossy(
-                &self.head.iter().copied().chain(tail).collect::<Vec<_>>(),
-            )
-            .into_owned();
+        if self.total == self.footprint() as u64 {
+            let (front, back) = self.tail.as_slices();
+            return String::from_utf8_lossy(&[&self.head, front, back].concat()).into_owned();
         }
         let head = whole_characters(&self.head);
-        let tail: Vec<u8> = tail
+        let tail: Vec<u8> = (self.tail.iter().copied())
             .skip(MARKER_BYTES)
             .skip_while(|byte| is_continuation(*byte))
             .collect();

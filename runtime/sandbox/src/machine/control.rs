@@ -1,4 +1,4 @@
-//! What a session's handle can change while a worker has its machine.
+//! What a session's handle can change while its machine is in use on another thread.
 
 use std::{
     pin::pin,
@@ -7,9 +7,9 @@ use std::{
 
 use tokio::sync::Notify;
 
-use crate::{Catalog, Reply, Stream, lock};
+use crate::{Catalog, Reply, Stream, budget::Budget, lock, resources::CatalogCharge};
 
-pub(crate) type Listener = Arc<dyn Fn(Stream, &str) + Send + Sync>;
+pub(crate) type OutputCallback = Arc<dyn Fn(Stream, &str) + Send + Sync>;
 
 pub(crate) struct Control {
     state: Mutex<State>,
@@ -19,18 +19,20 @@ pub(crate) struct Control {
 #[derive(Default)]
 struct State {
     tools: Catalog,
-    inbox: Vec<Reply>,
-    listener: Option<Listener>,
-    /// Each `start` takes a ticket, so that a `cancel` stops exactly the cells asked for before it.
-    tickets: u64,
+    /// `None` once the session is closed.
+    tools_charge: Option<CatalogCharge>,
+    replies: Vec<Reply>,
+    on_output: Option<OutputCallback>,
+    /// Each `start` takes a serial number, so that a `cancel` stops exactly the cells asked for before it.
+    last_serial: u64,
     cancelled_through: u64,
-    closed: bool,
 }
 
 impl Control {
-    pub(crate) fn new(tools: Catalog) -> Self {
+    pub(crate) fn new(tools: Catalog, budget: &Arc<Budget>) -> Self {
         Self {
             state: Mutex::new(State {
+                tools_charge: Some(CatalogCharge::new(budget, tools.clone())),
                 tools,
                 ..State::default()
             }),
@@ -42,66 +44,100 @@ impl Control {
         lock(&self.state).tools.clone()
     }
 
-    pub(crate) fn set_tools(&self, tools: Catalog) {
+    pub(crate) fn set_tools(&self, tools: Catalog, budget: &Arc<Budget>) {
         let mut state = lock(&self.state);
         state.tools = tools.with_convention(state.tools.convention());
+        if let Some(charge) = &mut state.tools_charge {
+            *charge = CatalogCharge::new(budget, tools);
+        }
+    }
+
+    pub(super) fn update_tools_charge(&self) {
+        if let Some(charge) = &lock(&self.state).tools_charge {
+            charge.update();
+        }
     }
 
     pub(crate) fn post(&self, replies: impl IntoIterator<Item = Reply>) {
         let replies: Vec<Reply> = replies.into_iter().collect();
-        lock(&self.state).inbox.extend(replies);
+        lock(&self.state).replies.extend(replies);
+    }
+
+    pub(crate) fn reply_bytes(&self) -> usize {
+        let state = lock(&self.state);
+        state.replies.iter().map(|reply| reply.text().len()).sum()
     }
 
     pub(super) fn take_replies(&self) -> Vec<Reply> {
-        std::mem::take(&mut lock(&self.state).inbox)
+        std::mem::take(&mut lock(&self.state).replies)
     }
 
-    pub(crate) fn set_listener(&self, listener: Listener) {
-        lock(&self.state).listener = Some(listener);
+    pub(crate) fn set_on_output(&self, callback: OutputCallback) {
+        lock(&self.state).on_output = Some(callback);
     }
 
-    pub(super) fn listener(&self) -> Option<Listener> {
-        lock(&self.state).listener.clone()
+    pub(super) fn on_output(&self) -> Option<OutputCallback> {
+        lock(&self.state).on_output.clone()
     }
 
-    pub(crate) fn next_ticket(&self) -> u64 {
+    pub(crate) fn next_serial(&self) -> u64 {
         let mut state = lock(&self.state);
-        state.tickets += 1;
-        state.tickets
+        state.last_serial += 1;
+        state.last_serial
     }
 
-    pub(crate) fn last_ticket(&self) -> u64 {
-        lock(&self.state).tickets
+    pub(crate) fn last_serial(&self) -> u64 {
+        lock(&self.state).last_serial
+    }
+
+    /// A serial that is cancelled as soon as any further cell is.
+    pub(super) fn first_uncancelled(&self) -> u64 {
+        lock(&self.state).cancelled_through + 1
     }
 
     pub(crate) fn cancel(&self) {
         let mut state = lock(&self.state);
-        state.cancelled_through = state.tickets;
+        state.cancelled_through = state.last_serial;
         drop(state);
         self.interrupted.notify_waiters();
     }
 
     pub(crate) fn close(&self) {
-        lock(&self.state).closed = true;
+        lock(&self.state).tools_charge = None;
         self.cancel();
     }
 
     pub(super) fn is_closed(&self) -> bool {
-        lock(&self.state).closed
+        lock(&self.state).tools_charge.is_none()
     }
 
-    pub(super) fn is_cancelled(&self, ticket: u64) -> bool {
-        ticket <= lock(&self.state).cancelled_through
+    /// A close cancels everything.
+    pub(super) fn is_cancelled(&self, serial: u64) -> bool {
+        let state = lock(&self.state);
+        serial <= state.cancelled_through || state.tools_charge.is_none()
     }
 
-    pub(crate) async fn cancellation(&self, ticket: u64) {
+    pub(crate) async fn cancellation(&self, serial: u64) {
         loop {
             let mut interrupted = pin!(self.interrupted.notified());
             interrupted.as_mut().enable();
-            if self.is_cancelled(ticket) {
+            if self.is_cancelled(serial) {
                 return;
             }
             interrupted.await;
+        }
+    }
+
+    /// Drops `work` where it next waits or yields, once this cell is cancelled.
+    pub(super) async fn unless_cancelled<T>(
+        &self,
+        serial: u64,
+        work: impl Future<Output = T>,
+    ) -> Option<T> {
+        tokio::select! {
+            biased;
+            output = work => Some(output),
+            () = self.cancellation(serial) => None,
         }
     }
 }

@@ -10,67 +10,77 @@ use toolcell_checkpoint::{CellStart, ReplyKind};
 
 use super::protocol;
 use crate::{
-    CellResult, Convention, Error, Limits,
-    budget::{Charge, INSTANCE_BYTES, Lease},
-    engine::{Capture, System},
-    engine::{Instance, Interpreter, TICK},
+    CellResult, Convention, Error, Limit, Limits,
+    budget::{INSTANCE_BYTES, Permit},
+    engine::{CellLimits, Event, Instance, Message, SLICE},
     limit::MIB,
+    resources::Resources,
 };
 
 /// What a call's request holds besides its input: the verb, the tool's name and the brackets.
 const REQUEST_OVERHEAD: u64 = 1024;
 
+type Replies = Vec<(u64, ReplyKind, Arc<str>)>;
+
 pub(super) struct Guest {
-    pub instance: Instance,
-    pub lease: Lease,
-    charge: Charge,
+    pub instance: Box<dyn Instance>,
+    pub permit: Permit,
+    /// A message that is to be handled in the next slice, on a worker.
+    pub postponed: Option<Message>,
+    /// Delivered in the next slice, so that encoding the replies counts as the script's time.
+    wake: Option<(u64, Replies)>,
     takes_values: bool,
+    /// As of the last slice.
+    metered_cpu: Duration,
 }
 
 impl Guest {
-    pub(super) fn new(lease: Lease, mut charge: Charge, limits: &Limits) -> Result<Self, Error> {
-        charge.set(INSTANCE_BYTES);
-        let instance = Instance::new(Interpreter::get()?, System::new(limits.scratch_mib * MIB))?;
-        Ok(Self {
+    pub(super) fn new(instance: Box<dyn Instance>, permit: Permit) -> Self {
+        Self {
             instance,
-            lease,
-            charge,
+            permit,
+            postponed: None,
+            wake: None,
             takes_values: false,
-        })
+            metered_cpu: Duration::ZERO,
+        }
     }
 
     /// A cell replays under the limits that it was recorded with, unless the policy's are now lower.
     pub(super) fn start_cell(&mut self, start: &CellStart, convention: &str, limits: &Limits) {
         self.takes_values = matches!(convention.parse(), Ok(Convention::Values));
-        let mut system = self.instance.system();
-        system.seed(&start.seed);
-        system.clock.start_cell(start.microseconds);
-        system.output = [(); 2].map(|()| Capture::new(limits.output_kib as usize * 1024));
-        system.memory.limit = start.memory_bytes.min(limits.memory_mib * MIB) as usize;
-        system.memory.refused = false;
-        system.files.tree.quota = start.scratch_bytes.min(limits.scratch_mib * MIB);
-        system.files.tree.refused = false;
-        system.door.longest_request =
-            (start.input_bytes.min(limits.input_mib * MIB) + REQUEST_OVERHEAD) as usize;
-        system.door.answer(protocol::cell(start, convention));
+        let limits = CellLimits {
+            memory_bytes: start.memory_bytes.min(limits.memory_mib * MIB),
+            scratch_bytes: start.scratch_bytes.min(limits.scratch_mib * MIB),
+            output_bytes: limits.output_kib as usize * 1024,
+            request_bytes: (start.input_bytes.min(limits.input_mib * MIB) + REQUEST_OVERHEAD)
+                as usize,
+        };
+        let cell = protocol::cell(start, convention).into();
+        self.instance.start_cell(start, &limits, cell);
+    }
+
+    pub(super) fn advance(&mut self) -> Event {
+        if let Some((microseconds, replies)) = self.wake.take() {
+            let replies = protocol::replies(replies, self.takes_values).collect();
+            self.instance.wake(microseconds, replies);
+        }
+        match self.postponed.take() {
+            Some(message) => Event::Message(message),
+            None => self.instance.advance(),
+        }
     }
 
     pub(super) fn answer(&mut self, json: Option<Arc<str>>) {
-        self.instance.system().door.answer(json.map(Arc::from));
+        (self.instance).answer(json.into_iter().map(Arc::from).collect());
     }
 
-    pub(super) fn wake(&mut self, microseconds: u64, replies: Vec<(u64, ReplyKind, Arc<str>)>) {
-        let mut system = self.instance.system();
-        system.clock.wake(microseconds);
-        system
-            .door
-            .answer(protocol::replies(replies, self.takes_values));
+    pub(super) fn wake(&mut self, microseconds: u64, replies: Replies) {
+        self.wake = Some((microseconds, replies));
     }
 
-    /// Takes the cell's output.
-    pub(super) fn output(&mut self) -> CellResult {
-        let [stdout, stderr] =
-            std::mem::take(&mut self.instance.system().output).map(|capture| capture.text());
+    pub(super) fn take_output(&mut self) -> CellResult {
+        let [stdout, stderr] = std::mem::take(self.instance.output()).map(|capture| capture.text());
         CellResult {
             stdout,
             stderr,
@@ -78,20 +88,52 @@ impl Guest {
         }
     }
 
-    /// False when the runtime has no room for what the guest has grown by.
-    pub(super) fn pay(&mut self) -> bool {
-        let bytes = INSTANCE_BYTES + self.instance.system().footprint();
-        self.charge.set(bytes)
+    /// The result of a cell that ended by itself.
+    pub(super) fn take_result(
+        &mut self,
+        return_code: i32,
+        limit: Option<Limit>,
+        runtime: &Resources,
+    ) -> CellResult {
+        let mut result = CellResult {
+            return_code,
+            limit,
+            ..self.take_output()
+        };
+        // The other limits raise exceptions in our own words.
+        if limit == Some(Limit::Scratch) {
+            add_note(&mut result.stderr, &limit_note(Limit::Scratch, runtime));
+        }
+        result
+    }
+
+    /// The processor time of the slice, on this thread and wherever else the guest computes, and
+    /// the outcome of [`Guest::update_memory_charge`].
+    pub(super) fn end_slice(&mut self, slice: Slice) -> (Duration, Result<(), Error>) {
+        let (here, before) = (
+            thread_cpu().saturating_sub(slice.cpu_before),
+            self.metered_cpu,
+        );
+        let charged = self.update_memory_charge();
+        (here + self.metered_cpu.saturating_sub(before), charged)
+    }
+
+    /// Charges the guest's memory to the runtime. Fails if it has grown past `runtime_memory_mib`
+    /// even after idle sessions have hibernated.
+    pub(super) fn update_memory_charge(&mut self) -> Result<(), Error> {
+        let meter = self.instance.meter();
+        self.metered_cpu = meter.cpu;
+        (self.permit.charge).set(meter.memory_bytes.max(INSTANCE_BYTES))
     }
 }
 
 /// One stretch of running on a thread, host work on the guest's behalf included.
-pub(super) struct Turn {
+pub(super) struct Slice {
     began: Instant,
     cpu_before: Duration,
 }
 
-impl Turn {
+impl Slice {
     pub(super) fn begin() -> Self {
         Self {
             began: Instant::now(),
@@ -99,13 +141,9 @@ impl Turn {
         }
     }
 
-    /// A guest that keeps asking questions never meets a tick, so its turn is also timed here.
+    /// A guest that keeps making requests is never preempted, so its slice is also timed here.
     pub(super) fn is_over(&self) -> bool {
-        self.began.elapsed() > TICK
-    }
-
-    pub(super) fn cpu(&self) -> Duration {
-        thread_cpu().saturating_sub(self.cpu_before)
+        self.began.elapsed() > SLICE
     }
 }
 
@@ -113,4 +151,16 @@ fn thread_cpu() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime)
         .try_into()
         .unwrap_or_default()
+}
+
+pub(super) fn limit_note(limit: Limit, runtime: &Resources) -> String {
+    let advice = runtime.engine.advice(limit, &runtime.policy.limits);
+    format!("limit {limit}: {advice}")
+}
+
+pub(super) fn add_note(stderr: &mut String, note: &str) {
+    if !stderr.is_empty() && !stderr.ends_with('\n') {
+        stderr.push('\n');
+    }
+    stderr.extend(["toolcell: ", note, "\n"]);
 }

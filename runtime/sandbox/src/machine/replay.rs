@@ -1,6 +1,6 @@
 //! Brings a fresh guest to the state that a journal describes, without calling any tool.
 //!
-//! Questions are matched by what they ask and not by their order, because another image lays out
+//! Requests are matched by what they ask and not by their order, because another image lays out
 //! its heap differently, which reorders sets of tasks.
 
 use std::{
@@ -12,31 +12,29 @@ use toolcell_checkpoint::{CellStart, Entry, Ledger};
 use toolcell_stubs::{Arguments, Binding};
 
 use super::{
-    Control,
     cell::{Cell, Wait},
-    guest::{Guest, Turn},
+    guest::{Guest, Slice},
     protocol::{self, Question, Request},
-    running,
 };
 use crate::{
-    CellResult, CheckpointError, Error, Limit, Runtime, engine::Event, engine::Message,
-    workers::Workers,
+    CellResult, CheckpointError, Error, Limit,
+    engine::{Event, Message, SLICE},
+    resources::Resources,
 };
 
 /// A replay may run this much slower than the budget that it was recorded under.
 const SLOWDOWN: f64 = 2.0;
 
 pub(super) struct Replay<'a> {
-    guest: Guest,
-    runtime: &'a Runtime,
-    control: &'a Control,
+    guest: &'a mut Guest,
+    runtime: &'a Resources,
     ledger: &'a Ledger,
     cpu: Duration,
+    cpu_at_last_yield: Duration,
     cells: usize,
 }
 
 pub(super) struct Replayed {
-    pub guest: Guest,
     /// The last cell, if the journal ends inside it.
     pub paused: Option<Cell>,
     pub last_result: Option<CellResult>,
@@ -62,18 +60,13 @@ enum Halt {
 }
 
 impl<'a> Replay<'a> {
-    pub(super) fn new(
-        guest: Guest,
-        runtime: &'a Runtime,
-        control: &'a Control,
-        ledger: &'a Ledger,
-    ) -> Self {
+    pub(super) fn new(guest: &'a mut Guest, runtime: &'a Resources, ledger: &'a Ledger) -> Self {
         Self {
             guest,
             runtime,
-            control,
             ledger,
             cpu: Duration::ZERO,
+            cpu_at_last_yield: Duration::ZERO,
             cells: 0,
         }
     }
@@ -84,12 +77,9 @@ impl<'a> Replay<'a> {
             let start = match entry {
                 Entry::Start(start) => start,
                 Entry::File { path, contents } => {
-                    self.guest
-                        .instance
-                        .system()
-                        .tree()
-                        .put(path, contents)
-                        .map_err(|errno| errno.for_file(path))?;
+                    self.guest.instance.files().put(path, contents)?;
+                    self.guest.update_memory_charge()?;
+                    tokio::task::yield_now().await;
                     continue;
                 }
                 _ => return Err(CheckpointError::Corrupt("an entry is outside any cell").into()),
@@ -112,12 +102,7 @@ impl<'a> Replay<'a> {
                     }),
                 ) if code == *return_code => {
                     let limit = limit.as_deref().and_then(Limit::from_name);
-                    let mut result = running::finished(
-                        &mut self.guest,
-                        code,
-                        limit,
-                        &self.runtime.policy.limits,
-                    );
+                    let mut result = self.guest.take_result(code, limit, self.runtime);
                     result.usage = cell.usage;
                     result.usage.cpu = Duration::from_micros(*cpu_microseconds);
                     result.calls = cell.close().0;
@@ -137,18 +122,15 @@ impl<'a> Replay<'a> {
             }
         }
 
-        let mut system = self.guest.instance.system();
-        system.clock.go_live();
+        self.guest.instance.end_replay()?;
         let paused = paused.map(|(mut cell, until, takes_replies)| {
             cell.wait = Some(Wait {
-                deadline: until.map(|until| system.clock.instant_of(until)),
+                deadline: until.map(|until| self.guest.instance.instant_of(until)),
                 takes_replies,
             });
             cell
         });
-        drop(system);
         Ok(Replayed {
-            guest: self.guest,
             paused,
             last_result,
             names_digest,
@@ -157,6 +139,7 @@ impl<'a> Replay<'a> {
 
     async fn cell(&mut self, start: &CellStart, body: &[Entry]) -> Result<(Cell, Halt), Error> {
         self.cells += 1;
+        let _running = self.runtime.budget.start_cell();
         let cell = Cell::new(start.id.clone());
         let mut recording = Recording {
             answers: HashMap::new(),
@@ -178,12 +161,7 @@ impl<'a> Replay<'a> {
             .start_cell(start, &self.ledger.convention, &self.runtime.policy.limits);
         self.expect_readings(recording.rest);
 
-        let halt = loop {
-            match self.take_turn(&mut recording)? {
-                Some(halt) => break halt,
-                None => tokio::task::yield_now().await,
-            }
-        };
+        let halt = self.run_until_halt(&mut recording).await?;
         let is_used = |entry: &Entry| !matches!(entry, Entry::Reply { .. });
         let is_call = |(_, entry): &(u64, &Entry)| matches!(entry, Entry::Call { .. });
         if recording.answers.values().flatten().any(is_call) || !recording.rest.iter().all(is_used)
@@ -193,44 +171,47 @@ impl<'a> Replay<'a> {
         Ok((recording.cell, halt))
     }
 
-    fn take_turn(&mut self, recording: &mut Recording<'_>) -> Result<Option<Halt>, Error> {
-        let (_ticking, turn) = (Workers::get()?.ticker.ticking(), Turn::begin());
-        let mut halt = None;
-        while halt.is_none() && !turn.is_over() {
-            match self.guest.instance.advance() {
-                Event::Tick => break,
-                Event::Parked(park) => {
-                    halt = self
-                        .serve(&park, recording)
-                        .map_err(|reason| self.diverged(reason))?
+    /// Yields after each slice, which is also where a cancel stops the replay.
+    async fn run_until_halt(&mut self, recording: &mut Recording<'_>) -> Result<Halt, Error> {
+        let most_cpu = self.runtime.policy.limits.replay_seconds * SLOWDOWN + 1.0;
+        loop {
+            let (slice, mut halt, mut is_running) = (Slice::begin(), None, false);
+            while halt.is_none() && !is_running && !slice.is_over() {
+                match self.guest.advance() {
+                    Event::Preempted => break,
+                    Event::Running => is_running = true,
+                    Event::Message(message) => {
+                        halt = (self.serve(&message, recording)).map_err(|it| self.diverged(it))?
+                    }
+                    Event::Stopped(_) => return Err(self.diverged("the interpreter stopped")),
                 }
-                Event::Stopped(_) => return Err(self.diverged("the interpreter stopped")),
+            }
+            let (cpu, charged) = self.guest.end_slice(slice);
+            charged?;
+            self.cpu += cpu;
+            if self.cpu.as_secs_f64() > most_cpu {
+                let reason = "it computes for longer than the policy's replay_seconds allow";
+                return Err(self.diverged(reason));
+            }
+            if is_running {
+                self.guest.instance.ready().await;
+            } else if halt.is_none() || self.cpu > self.cpu_at_last_yield + SLICE {
+                // Many short cells hold the thread as long as one long one.
+                self.cpu_at_last_yield = self.cpu;
+                tokio::task::yield_now().await;
+            }
+            if let Some(halt) = halt {
+                return Ok(halt);
             }
         }
-
-        self.cpu += turn.cpu();
-        if self.control.is_closed() {
-            return Err(Error::Closed);
-        }
-        if !self.guest.pay() {
-            return Err(Error::Busy {
-                budget: "runtime_memory_mib",
-            });
-        }
-        if self.cpu.as_secs_f64() > self.runtime.policy.limits.replay_seconds * SLOWDOWN + 1.0 {
-            return Err(
-                self.diverged("it computes for longer than the policy's replay_seconds allow")
-            );
-        }
-        Ok(halt)
     }
 
     fn serve(
         &mut self,
-        park: &Message,
+        message: &Message,
         recording: &mut Recording<'_>,
     ) -> Result<Option<Halt>, &'static str> {
-        match Request::parse(park).ok_or("the script broke the guest's protocol")? {
+        match Request::parse(message).ok_or("the script broke the guest's protocol")? {
             Request::Ready => {}
             Request::Question {
                 fingerprint,
@@ -333,7 +314,7 @@ impl<'a> Replay<'a> {
                 None
             }
         });
-        self.guest.instance.system().clock.expect_readings(readings);
+        self.guest.instance.expect_readings(readings.collect());
     }
 
     fn diverged(&self, reason: &str) -> Error {

@@ -1,77 +1,226 @@
 //! Runs a cell for real, and journals everything that its guest is given.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use toolcell_checkpoint::Entry;
+use toolcell_checkpoint::{CellStart, Entry};
 
 use super::{
     Machine,
     cell::{Cell, Wait},
-    guest::{Guest, Turn},
+    guest::{Guest, Slice, add_note, limit_note},
     protocol::Request,
-    questions::Examiner,
+    questions::{self, Examiner},
 };
 use crate::{
-    CellResult, Error, Limit, Limits, Stream,
+    CellResult, Error, Limit, Stream,
     engine::{Event, Stop},
+    limit::MIB,
     workers::Workers,
 };
 
-const KILLED: i32 = 137;
 const CRASHED: i32 = 134;
+const LONG_SLEEP: Duration = Duration::from_secs(1);
 
-pub(super) enum Progress {
-    /// The cell has ended, or waits for the host.
-    Settled,
-    /// It has had its turn.
-    Busy,
-    NeedsGuest,
+/// Building the stubs of more tools than this may outlast a slice.
+const MANY_TOOLS: usize = 32;
+
+/// What a cell needs next.
+enum Next {
+    /// It has ended, or waits for the host.
+    Report,
+    Slice,
+    /// Its guest computes elsewhere.
+    Event,
+    Replay,
     Sleep {
         until: Instant,
-        ticket: u64,
     },
 }
 
-/// How a turn ended.
+/// How a slice ended.
 enum Outcome {
-    Busy,
+    Preempted,
+    Running,
     Waiting,
     Done {
         return_code: i32,
         limit: Option<Limit>,
     },
-    Killed(Limit),
-    Exited(i32),
-    Crashed,
+    Stopped(Stop),
+}
+
+pub(crate) fn random_bytes() -> Result<[u8; 16], Error> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| Error::Engine(error.to_string()))?;
+    Ok(bytes)
 }
 
 impl Machine {
-    /// Does at most one turn's work.
-    pub(super) fn advance(&mut self) -> Result<Progress, Error> {
-        self.obey_control()?;
-        if let Some(progress) = self.end_wait() {
-            return Ok(progress);
+    /// False when the code is refused, which is then the cell's result.
+    pub(crate) fn accept_cell(&mut self, code: &str) -> Result<bool, Error> {
+        let (limits, count) = (
+            &self.runtime.policy.limits,
+            self.control.tools().tools().len(),
+        );
+        if self.cell.is_some() {
+            return Err(Error::CellRunning);
         }
-        let _ticking = Workers::get()?.ticker.ticking();
-        match self.take_turn() {
-            Outcome::Busy => return Ok(Progress::Busy),
-            Outcome::Waiting => return Ok(self.end_wait().unwrap_or(Progress::Busy)),
-            Outcome::Done { return_code, limit } => self.finish(return_code, limit),
-            Outcome::Killed(limit) => self.kill(limit),
-            Outcome::Exited(return_code) => self.discard(return_code, None, None),
-            Outcome::Crashed => {
-                self.discard(CRASHED, None, Some("the interpreter crashed.".into()))
+        if count as u64 > limits.tools {
+            return Err(Error::TooManyTools {
+                count,
+                limit: limits.tools,
+            });
+        }
+        if code.len() as u64 <= limits.code_kib * 1024 {
+            return Ok(true);
+        }
+        let mut result = CellResult {
+            return_code: 1,
+            limit: Some(Limit::Code),
+            ..<_>::default()
+        };
+        add_note(&mut result.stderr, &limit_note(Limit::Code, &self.runtime));
+        self.set_unjournalled_result(&result);
+        self.conclude(result);
+        Ok(false)
+    }
+
+    pub(crate) async fn run_cell(
+        &mut self,
+        serial: u64,
+        id: String,
+        code: Arc<str>,
+    ) -> Result<(), Error> {
+        let seed = random_bytes()?;
+        if self.ledger.next_call == 0 {
+            self.ledger.salt = random_bytes()?;
+        }
+        let tools = self.control.tools();
+        if tools.tools().len() > MANY_TOOLS && !tools.has_stubs() {
+            let tools = tools.clone();
+            let building = Workers::run_blocking(move || tools.names_digest());
+            self.control.unless_cancelled(serial, building).await;
+        }
+        if !self.control.is_cancelled(serial) {
+            self.ensure_guest(serial).await?;
+        }
+        self.set_cell(Cell::new(id.clone()), serial);
+        self.obey_control()?;
+        let (Some(guest), Some(_)) = (&mut self.guest, &self.cell) else {
+            return Ok(());
+        };
+
+        let (limits, names_digest) = (&self.runtime.policy.limits, tools.names_digest());
+        let tools_changed =
+            (self.names_digest.replace(names_digest)).is_some_and(|before| before != names_digest);
+        let start = CellStart {
+            id,
+            globals: questions::globals_for(&code, &tools, tools_changed).join("\n"),
+            code,
+            tools_changed,
+            names_digest,
+            seed,
+            microseconds: guest.instance.lag(),
+            first_call: self.ledger.next_call,
+            memory_bytes: limits.memory_mib * MIB,
+            scratch_bytes: limits.scratch_mib * MIB,
+            input_bytes: limits.input_mib * MIB,
+        };
+        tracing::debug!(id = start.id, bytes = start.code.len(), "cell started");
+        guest.start_cell(&start, &self.ledger.convention, limits);
+        if std::mem::take(&mut self.has_lost_variables) {
+            let note = "toolcell: the variables of earlier scripts could not be brought back.\n";
+            guest.instance.output()[1].write(note.as_bytes());
+        }
+        self.journal.record(Entry::Start(Box::new(start)));
+        self.run_until_step().await
+    }
+
+    /// Replays a loaded checkpoint, and checks its open calls against this host's tools and policy.
+    pub(crate) async fn restore(&mut self) -> Result<(), Error> {
+        let control = self.control.clone();
+        let serial = control.next_serial();
+        // Nobody has the session yet, so only dropping it can cancel.
+        let replayed = control.unless_cancelled(serial, self.rebuild()).await;
+        let replayed = replayed.ok_or(Error::Closed)??;
+        self.last_result = self.unjournalled_result().or(replayed.last_result);
+        let Some(mut cell) = replayed.paused else {
+            return Ok(());
+        };
+        let (tools, policy) = (control.tools(), &self.runtime.policy);
+        cell.usage.cpu = Duration::from_micros(self.ledger.cpu_microseconds);
+        cell.slept = Duration::from_micros(self.ledger.slept_microseconds);
+        cell.reopen(&policy.limits, Instant::now(), |call| {
+            questions::authorise(call, &tools, policy, &self.ledger)
+        });
+        let has_replies = cell.has_replies();
+        self.set_cell(cell, serial);
+        if has_replies {
+            self.run_until_step().await?;
+        }
+        Ok(())
+    }
+
+    /// Runs the cell until the host has something to do.
+    pub(crate) async fn run_until_step(&mut self) -> Result<(), Error> {
+        loop {
+            match self.advance()? {
+                Next::Report => return Ok(()),
+                Next::Slice => tokio::task::yield_now().await,
+                Next::Event => {
+                    if let Some(guest) = &mut self.guest {
+                        (self
+                            .control
+                            .unless_cancelled(self.serial, guest.instance.ready()))
+                        .await;
+                    }
+                }
+                Next::Replay => _ = self.ensure_guest(self.serial).await?,
+                Next::Sleep { until } => {
+                    let began = Instant::now();
+                    // The machine stays locked, so no other session can make this one hibernate.
+                    if until > began + LONG_SLEEP && self.runtime.budget.is_crowded() {
+                        self.hibernate();
+                    }
+                    let sleep = tokio::time::sleep_until(until.into());
+                    self.control.unless_cancelled(self.serial, sleep).await;
+                    if let Some(cell) = &mut self.cell {
+                        cell.slept += began.elapsed();
+                    }
+                }
             }
         }
-        Ok(Progress::Settled)
+    }
+
+    /// Does at most one slice's work.
+    fn advance(&mut self) -> Result<Next, Error> {
+        self.obey_control()?;
+        if let Some(next) = self.end_wait() {
+            return Ok(next);
+        }
+        match self.run_slice() {
+            Outcome::Preempted => return Ok(Next::Slice),
+            Outcome::Running => return Ok(Next::Event),
+            Outcome::Waiting => return Ok(self.end_wait().unwrap_or(Next::Slice)),
+            Outcome::Done { return_code, limit } => self.finish(return_code, limit),
+            Outcome::Stopped(Stop::Limit(limit)) => self.kill(limit),
+            Outcome::Stopped(Stop::Exit(return_code)) => self.discard(return_code, None, None),
+            Outcome::Stopped(Stop::Crash) => {
+                self.discard(CRASHED, None, Some("the interpreter crashed."))
+            }
+        }
+        Ok(Next::Report)
     }
 
     /// Wakes the guest if what it waits for has come. `None` when it can run.
-    fn end_wait(&mut self) -> Option<Progress> {
+    fn end_wait(&mut self) -> Option<Next> {
         let (limits, now) = (&self.runtime.policy.limits, Instant::now());
         let Some(cell) = &mut self.cell else {
             self.control.take_replies();
-            return Some(Progress::Settled);
+            return Some(Next::Report);
         };
         let wait = cell.wait?;
         let is_due = wait.deadline.is_some_and(|deadline| deadline <= now);
@@ -80,7 +229,7 @@ impl Machine {
             if !cell.has_replies() {
                 cell.issue(limits, now);
                 if cell.needs_host() && (cell.has_news || !is_due) {
-                    return Some(Progress::Settled);
+                    return Some(Next::Report);
                 }
             }
         }
@@ -94,19 +243,16 @@ impl Machine {
                     if until - now <= allowance + Duration::from_millis(1)
                         && !allowance.is_zero() =>
                 {
-                    return Some(Progress::Sleep {
-                        until,
-                        ticket: self.ticket,
-                    });
+                    return Some(Next::Sleep { until });
                 }
                 Some(_) => self.kill(Limit::Sleep),
                 None => self.kill(Limit::Deadlock),
             }
-            return Some(Progress::Settled);
+            return Some(Next::Report);
         }
 
         let Some(guest) = &mut self.guest else {
-            return Some(Progress::NeedsGuest);
+            return Some(Next::Replay);
         };
         let replies = if wait.takes_replies {
             cell.take_replies(now)
@@ -116,18 +262,18 @@ impl Machine {
         for (number, kind, text) in replies.iter().cloned() {
             self.journal.record(Entry::Reply { number, kind, text });
         }
-        let microseconds = guest.instance.system().clock.lag();
+        let microseconds = guest.instance.lag();
         self.journal.record(Entry::Wake { microseconds });
         guest.wake(microseconds, replies);
         cell.wait = None;
         None
     }
 
-    fn take_turn(&mut self) -> Outcome {
+    fn run_slice(&mut self) -> Outcome {
         let (Some(guest), Some(cell)) = (&mut self.guest, &mut self.cell) else {
-            return Outcome::Crashed;
+            return Outcome::Stopped(Stop::Crash);
         };
-        let (policy, turn) = (&*self.runtime.policy, Turn::begin());
+        let (policy, slice) = (&self.runtime.policy, Slice::begin());
         let mut examiner = Examiner {
             tools: self.control.tools(),
             policy,
@@ -136,26 +282,24 @@ impl Machine {
         };
 
         let outcome = loop {
-            let event = guest.instance.advance();
-            guest
-                .instance
-                .system()
-                .clock
-                .take_readings()
-                .for_each(|it| self.journal.record(Entry::Clock(it)));
-            let park = match event {
-                Event::Tick => break Outcome::Busy,
-                Event::Stopped(stop) => break outcome_of(stop, guest),
-                Event::Parked(park) => park,
+            let event = guest.advance();
+            for reading in guest.instance.take_readings() {
+                self.journal.record(Entry::Clock(reading));
+            }
+            let message = match event {
+                Event::Preempted => break Outcome::Preempted,
+                Event::Running => break Outcome::Running,
+                Event::Stopped(stop) => break Outcome::Stopped(stop),
+                Event::Message(message) => message,
             };
-            match Request::parse(&park) {
-                None => break Outcome::Crashed,
+            match Request::parse(&message) {
+                None => break Outcome::Stopped(Stop::Crash),
                 Some(Request::Ready) => {}
                 Some(Request::Question { question, .. })
                     if question.is_slow() && !Workers::is_current() =>
                 {
-                    guest.instance.system().door.park(park);
-                    break Outcome::Busy;
+                    guest.postponed = Some(message);
+                    break Outcome::Preempted;
                 }
                 Some(Request::Question {
                     fingerprint,
@@ -165,7 +309,7 @@ impl Machine {
                         self.journal.record(entry);
                         guest.answer(Some(json));
                     }
-                    Err(limit) => break Outcome::Killed(limit),
+                    Err(limit) => break Outcome::Stopped(Stop::Limit(limit)),
                 },
                 Some(Request::Cancel { number }) => {
                     examiner.cell.cancel(number);
@@ -179,35 +323,31 @@ impl Machine {
                     break Outcome::Done { return_code, limit };
                 }
             }
-            if turn.is_over() {
-                break Outcome::Busy;
+            if slice.is_over() {
+                break Outcome::Preempted;
             }
         };
 
+        let (cpu, guest_charged) = guest.end_slice(slice);
         cell.has_news = true;
-        cell.usage.cpu += turn.cpu();
+        cell.usage.cpu += cpu;
         self.journal.check_replay_time(cell.usage.cpu);
-        if let Some(listener) = self.control.listener() {
+        if let Some(on_output) = self.control.on_output() {
             for (index, stream) in [Stream::Stdout, Stream::Stderr].into_iter().enumerate() {
-                let text = guest.instance.system().output[index].stream(&mut cell.streamed[index]);
+                let text = guest.instance.output()[index].stream(&mut cell.streamed[index]);
                 if !text.is_empty() {
-                    listener(stream, &text);
+                    on_output(stream, &text);
                 }
             }
         }
 
-        let is_paid = guest.pay()
-            & self
-                .charge
-                .set(self.journal.weight() + cell.usage.input_bytes as usize);
+        let is_out_of_time = cell.usage.cpu.as_secs_f64() > policy.limits.cpu_seconds;
+        let charged = guest_charged.and(self.update_memory_charge());
         match outcome {
-            Outcome::Busy | Outcome::Waiting
-                if cell.usage.cpu.as_secs_f64() > policy.limits.cpu_seconds =>
-            {
-                Outcome::Killed(Limit::Cpu)
-            }
-            Outcome::Busy | Outcome::Waiting if !is_paid => Outcome::Killed(Limit::RuntimeMemory),
-            outcome => outcome,
+            Outcome::Done { .. } | Outcome::Stopped(_) => outcome,
+            _ if is_out_of_time => Outcome::Stopped(Stop::Limit(Limit::Cpu)),
+            _ if charged.is_err() => Outcome::Stopped(Stop::Limit(Limit::RuntimeMemory)),
+            _ => outcome,
         }
     }
 
@@ -217,13 +357,8 @@ impl Machine {
             return;
         };
         let limit = claimed.filter(|limit| {
-            return_code != 0
-                && match limit {
-                    Limit::Memory => guest.instance.system().memory.refused,
-                    Limit::Scratch => guest.instance.system().files.tree.refused,
-                    Limit::Deadlock => true,
-                    other => cell.refusals.contains(other),
-                }
+            let was_refused = guest.instance.refused(*limit) || cell.refusals.contains(limit);
+            return_code != 0 && (was_refused || *limit == Limit::Deadlock)
         });
         // The session would be left with its memory full.
         if limit == Some(Limit::Memory) {
@@ -235,124 +370,15 @@ impl Machine {
             limit: limit.map(|it| it.name().into()),
             cpu_microseconds,
         });
-        let result = finished(guest, return_code, limit, &self.runtime.policy.limits);
-        self.last_result = Some(self.conclude(result));
-    }
-
-    pub(super) fn kill(&mut self, limit: Limit) {
-        let advice = format!(
-            "limit {limit}: {}",
-            limit.advice(&self.runtime.policy.limits)
-        );
-        self.discard(KILLED, Some(limit), Some(advice));
-    }
-
-    /// Ends the cell with its guest. The next cell starts from the state before this one.
-    fn discard(&mut self, return_code: i32, limit: Option<Limit>, reason: Option<String>) {
-        let output = match (self.guest.take(), &mut self.cell) {
-            (Some(mut guest), _) => guest.output(),
-            (None, cell) => cell
-                .as_mut()
-                .and_then(|cell| cell.hibernated_output.take())
-                .map(|it| *it)
-                .unwrap_or_default(),
-        };
-        let mut result = CellResult {
-            return_code,
-            limit,
-            ..output
-        };
-        let state = match self.journal.roll_back() {
-            true => "Variables and files are as they were before this script",
-            false => "All variables and files are gone",
-        };
-        let calls = self.cell.as_ref().map_or(0, Cell::calls_made);
-        if let Some(reason) = reason {
-            let effects = if calls == 0 {
-                String::new()
-            } else {
-                format!("; its tool calls ({calls}) are not undone")
-            };
-            add_note(&mut result.stderr, &format!("{reason} {state}{effects}."));
-        }
-        let result = self.conclude(result);
-        self.set_unjournalled_result(result);
-    }
-
-    fn conclude(&mut self, mut result: CellResult) -> CellResult {
-        drop(self.running.take());
-        let Some(cell) = self.cell.take() else {
-            return result;
-        };
-        if let Some(listener) = self.control.listener() {
-            let rests = [
-                (Stream::Stdout, &result.stdout),
-                (Stream::Stderr, &result.stderr),
-            ];
-            for ((stream, text), streamed) in rests.into_iter().zip(cell.streamed) {
-                if !streamed.rest_of(text).is_empty() {
-                    listener(stream, streamed.rest_of(text));
-                }
-            }
-        }
-        result.usage = cell.usage;
-        (result.calls, self.abandoned) = cell.close();
-        self.charge
-            .set(self.journal.weight() + result.usage.input_bytes as usize);
-        tracing::debug!(
-            result.return_code,
-            limit = result.limit.map(Limit::name),
-            calls = result.calls.len(),
-            "cell ended"
-        );
-        result
-    }
-}
-
-fn outcome_of(stop: Stop, guest: &Guest) -> Outcome {
-    match stop {
-        Stop::Exit(return_code) => Outcome::Exited(return_code),
-        Stop::Deadlock => Outcome::Killed(Limit::Deadlock),
-        // C code that cannot allocate aborts, or follows a null pointer.
-        _ if guest.instance.system().memory.refused => Outcome::Killed(Limit::Memory),
-        Stop::StackOverflow => Outcome::Killed(Limit::Stack),
-        Stop::Crash => Outcome::Crashed,
+        let result = guest.take_result(return_code, limit, &self.runtime);
+        self.conclude(result);
     }
 }
 
 fn wait(cell: &mut Cell, guest: &Guest, until: Option<u64>, takes_replies: bool) -> Outcome {
     cell.wait = Some(Wait {
-        deadline: until.map(|until| guest.instance.system().clock.instant_of(until)),
+        deadline: until.map(|until| guest.instance.instant_of(until)),
         takes_replies,
     });
     Outcome::Waiting
-}
-
-/// The result of a cell that ended by itself.
-pub(super) fn finished(
-    guest: &mut Guest,
-    return_code: i32,
-    limit: Option<Limit>,
-    limits: &Limits,
-) -> CellResult {
-    let mut result = CellResult {
-        return_code,
-        limit,
-        ..guest.output()
-    };
-    // The other limits raise exceptions in our own words.
-    if limit == Some(Limit::Scratch) {
-        add_note(
-            &mut result.stderr,
-            &format!("limit scratch: {}", Limit::Scratch.advice(limits)),
-        );
-    }
-    result
-}
-
-fn add_note(stderr: &mut String, note: &str) {
-    if !stderr.is_empty() && !stderr.ends_with('\n') {
-        stderr.push('\n');
-    }
-    stderr.extend(["toolcell: ", note, "\n"]);
 }

@@ -1,6 +1,6 @@
 //! Stands between the gateway and a model, and records every turn.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures::future::BoxFuture;
 use serde::Deserialize;
@@ -65,7 +65,7 @@ impl Meter {
     }
 
     pub(super) fn record(&self) -> MutexGuard<'_, Record> {
-        self.record.lock().unwrap_or_else(PoisonError::into_inner)
+        toolcell::lock(&self.record)
     }
 
     fn before(&self, request: &str) -> Result<Turn, String> {

@@ -2,8 +2,8 @@
 
 use wasmtime::Linker;
 
-use super::system::{CURRENT_FOLDER, DOOR, Errno, Kind, OpenOptions, Status, System, Whence};
-use super::{GuestMemory, Host, define};
+use super::host::{GuestMemory, Host, define};
+use super::system::{CHANNEL, CURRENT_FOLDER, Errno, Kind, OpenOptions, Status, System, Whence};
 
 const O_APPEND: u32 = 1;
 const O_CREAT: u32 = 1 << 12;
@@ -33,7 +33,7 @@ pub(super) fn define_all(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
         fn read(descriptor: i32, buffer: u32, length: u32) -> i32, else -1 {
             let buffer = memory.slice(buffer, length)?;
             let length = match descriptor {
-                DOOR => system.door.read(buffer),
+                CHANNEL => system.channel.read(buffer),
                 _ => system.files.read(descriptor, None, buffer)?,
             };
             Ok(length as i32)

@@ -2,29 +2,22 @@
 
 use std::{
     hash::{Hash, Hasher},
+    os::unix::fs::FileExt,
     sync::OnceLock,
 };
 
 use rustix::process::{Resource, getrlimit};
-use wasmtime::{Config, Enabled, Engine, InstancePre, Linker, Module, PoolingAllocationConfig};
+use wasmtime::{Config, Engine, InstancePre, Linker, Module};
 
-use super::{Host, cache::Cache, engine_error, file_calls, process_calls};
+use super::{cache::Cache, file_calls, host::Host, pages::STACK_BYTES, pool, process_calls};
 use crate::Error;
 
 const MIB: usize = 1 << 20;
 
-/// CPython guards its recursion by the C stack in linear memory, and cannot see this one. It must
-/// be large enough that the guard fires first. Pages are committed only when they are touched.
-const WASM_STACK: usize = 128 * MIB;
-
-/// Room for the default `live_sessions` and for instances that are being reset. Any more are
-/// allocated on demand, which is slower but has no fixed count.
-const POOL_SLOTS: u32 = 544;
-
 /// Below this limit on address space, memories get explicit bounds checks instead of a 4 GiB reservation.
 const ROOMY_ADDRESS_SPACE: u64 = 64 << 30;
 
-pub(crate) struct Interpreter {
+pub(super) struct Interpreter {
     compiled: Compiled,
     pooled: Option<InstancePre<Host>>,
     on_demand: OnceLock<Result<InstancePre<Host>, String>>,
@@ -33,7 +26,7 @@ pub(crate) struct Interpreter {
 static INTERPRETER: OnceLock<Result<Interpreter, String>> = OnceLock::new();
 
 impl Interpreter {
-    pub(crate) fn get() -> Result<&'static Self, Error> {
+    pub(super) fn get() -> Result<&'static Self, Error> {
         let loaded = INTERPRETER.get_or_init(|| Self::load().map_err(|error| format!("{error:#}")));
         loaded
             .as_ref()
@@ -41,14 +34,14 @@ impl Interpreter {
     }
 
     /// Whether `get` will return without compiling.
-    pub(crate) fn is_compiled() -> bool {
+    pub(super) fn is_compiled() -> bool {
         INTERPRETER.get().is_some()
             || Engine::new(&config()).is_ok_and(|engine| cache(&engine).has_entry())
     }
 
     fn load() -> wasmtime::Result<Self> {
         let pool = has_roomy_address_space()
-            .then(|| Engine::new(config().allocation_strategy(pool())).ok());
+            .then(|| Engine::new(config().allocation_strategy(pool::config())).ok());
         let (engine, is_pooled) = match pool.flatten() {
             Some(engine) => (engine, true),
             None => (Engine::new(&config())?, false),
@@ -81,7 +74,7 @@ impl Interpreter {
             .map_err(|message| Error::Engine(message.clone()))
     }
 
-    /// Ends the turn of every running guest.
+    /// Ends the slice of every running guest.
     pub(super) fn tick(&self) {
         for image in self
             .pooled
@@ -123,12 +116,7 @@ impl Compiled {
 
     fn link(&self, engine: &Engine) -> wasmtime::Result<InstancePre<Host>> {
         let module = match self {
-            // SAFETY: only `precompile_module` output is stored in the cache. The file is the
-            // user's own and private, its checksum was verified through this descriptor, and
-            // entries are replaced by renaming, never written in place.
-            Self::Cached(file) => unsafe {
-                Module::deserialize_open_file(engine, file.try_clone()?)?
-            },
+            Self::Cached(file) => load_cached(engine, file)?,
             // SAFETY: these bytes came from `precompile_module` in this process.
             Self::InMemory(code) => unsafe { Module::deserialize(engine, code)? },
         };
@@ -137,6 +125,24 @@ impl Compiled {
         process_calls::define_all(&mut linker)?;
         linker.instantiate_pre(&module)
     }
+}
+
+fn load_cached(engine: &Engine, file: &std::fs::File) -> wasmtime::Result<Module> {
+    // SAFETY: only `precompile_module` output is stored in the cache. The file is the user's own and
+    // private, its checksum was verified through this descriptor, and entries are replaced by
+    // renaming, never written in place.
+    unsafe { Module::deserialize_open_file(engine, file.try_clone()?) }.or_else(|error| {
+        // A `noexec` mount or a security module lets the file be read but not executed.
+        tracing::debug!(%error, "cannot map the compiled interpreter, so it is copied");
+        let mut code = vec![0; file.metadata()?.len() as usize];
+        file.read_exact_at(&mut code, 0)?;
+        // SAFETY: these are the bytes of the same file.
+        unsafe { Module::deserialize(engine, code) }
+    })
+}
+
+pub(super) fn engine_error(error: wasmtime::Error) -> Error {
+    Error::Engine(format!("{error:#}"))
 }
 
 fn cache(engine: &Engine) -> Cache {
@@ -159,8 +165,8 @@ fn config() -> Config {
     let mut config = Config::new();
     config
         .epoch_interruption(true)
-        .max_wasm_stack(WASM_STACK)
-        .async_stack_size(WASM_STACK + MIB)
+        .max_wasm_stack(STACK_BYTES)
+        .async_stack_size(STACK_BYTES + MIB)
         .async_stack_zeroing(true)
         .memory_guaranteed_dense_image_size(256 * MIB as u64)
         .wasm_backtrace_max_frames(None)
@@ -173,19 +179,4 @@ fn config() -> Config {
             .memory_reservation_for_growth(64 * MIB as u64);
     }
     config
-}
-
-fn pool() -> PoolingAllocationConfig {
-    let mut pool = PoolingAllocationConfig::new();
-    pool.total_core_instances(POOL_SLOTS)
-        .total_memories(POOL_SLOTS)
-        .total_tables(POOL_SLOTS)
-        .total_stacks(POOL_SLOTS)
-        .max_unused_warm_slots(16)
-        // Resetting the pages that a script dirtied is cheaper than faulting them in again.
-        .pagemap_scan(Enabled::Auto)
-        .linear_memory_keep_resident(4 * MIB)
-        .table_keep_resident(MIB / 8)
-        .async_stack_keep_resident(MIB / 16);
-    pool
 }

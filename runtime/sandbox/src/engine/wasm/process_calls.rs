@@ -1,11 +1,16 @@
-//! The C library's clocks, entropy, sleeps and exits, and `write`, which is also the door to the host.
+//! The C library's clocks, entropy, sleeps and exits, and `write`, which also sends requests to the host.
 
 use std::task::Poll;
 
 use wasmtime::{AsContextMut, Caller, Linker};
 
-use super::system::{DOOR, Errno, Message, System};
-use super::{GuestMemory, Host, Stop, define, lock, system_call};
+use super::host::{GuestMemory, Host, define, system_call};
+use super::system::{CHANNEL, Errno, System};
+use crate::{
+    Limit,
+    engine::{Message, Stop},
+    lock,
+};
 
 const NANOS: u64 = 1_000_000_000;
 const TIMER_ABSTIME: u32 = 1;
@@ -70,7 +75,7 @@ pub(super) fn define_all(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     linker.func_wrap(
         "system",
         "pthread_cond_wait",
-        |_: u32, _: u32| -> wasmtime::Result<i32> { Err(Stop::Deadlock.into()) },
+        |_: u32, _: u32| -> wasmtime::Result<i32> { Err(Stop::Limit(Limit::Deadlock).into()) },
     )?;
 
     linker.func_wrap_async(
@@ -81,16 +86,16 @@ pub(super) fn define_all(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
                 let written = system_call(&mut caller, -1, |memory, system| {
                     let bytes = memory.slice(buffer, length)?;
                     match descriptor {
-                        DOOR => system.door.knock(bytes),
+                        CHANNEL => system.channel.submit_request(bytes),
                         _ => system.write(descriptor, None, bytes)?,
                     }
                     Ok(length as i32)
                 });
-                if descriptor != DOOR || written < 0 {
+                if descriptor != CHANNEL || written < 0 {
                     return written;
                 }
-                parked(&mut caller).await;
-                lock(&caller.data().system).door.next_size() as i32
+                suspend(&mut caller).await;
+                lock(&caller.data().system).channel.next_size() as i32
             })
         },
     )?;
@@ -126,18 +131,18 @@ async fn sleep(mut caller: Caller<'_, Host>, time: u32, absolute_on: Option<u32>
             Some(_) => now.saturating_add(time.saturating_sub(system.clock.wall())),
         };
         if until > now {
-            system.door.park(Message::Sleep { until });
+            system.channel.message = Some(Message::Sleep { until });
         }
         Ok(until > now)
     });
     if must_wait {
-        parked(&mut caller).await;
+        suspend(&mut caller).await;
     }
     0
 }
 
-/// Returns from `Instance::advance`, and goes on with a fresh turn at the next one.
-async fn parked(caller: &mut Caller<'_, Host>) {
+/// Returns from `Instance::advance`, and goes on with a fresh slice at the next one.
+async fn suspend(caller: &mut Caller<'_, Host>) {
     let mut resumed = false;
     std::future::poll_fn(|_| {
         if std::mem::replace(&mut resumed, true) {

@@ -1,4 +1,4 @@
-//! The thread that ends guests' turns. It sleeps while no guest runs.
+//! The thread that ends guests' slices. It sleeps while no guest runs.
 
 use std::{
     io,
@@ -7,18 +7,15 @@ use std::{
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
     thread::{self, Thread},
-    time::Duration,
 };
 
-use super::Interpreter;
-
-/// The longest that a guest holds a thread.
-pub(crate) const TICK: Duration = Duration::from_millis(2);
+use super::interpreter::Interpreter;
+use crate::{Error, engine::SLICE, sync::PerProcess};
 
 /// Ticks in a row with no guest running, after which the thread sleeps. Waking it is a system call.
 const IDLE_TICKS: u32 = 50;
 
-pub(crate) struct Ticker {
+pub(super) struct Ticker {
     state: Arc<State>,
     thread: Thread,
 }
@@ -30,17 +27,22 @@ struct State {
 }
 
 /// Keeps the ticks coming while it lives.
-pub(crate) struct Ticking<'a>(&'a State);
+pub(super) struct Ticking(&'static State);
 
 impl Ticker {
-    pub(crate) fn start(interpreter: &'static Interpreter) -> io::Result<Self> {
+    pub(super) fn get(interpreter: &'static Interpreter) -> Result<&'static Self, Error> {
+        static TICKER: PerProcess<Ticker> = PerProcess::new();
+        TICKER.get(|| Self::start(interpreter))
+    }
+
+    fn start(interpreter: &'static Interpreter) -> io::Result<Self> {
         let state = Arc::new(State::default());
         let shared = state.clone();
         let ticks = move || {
             loop {
                 let mut idle = 0;
                 while idle < IDLE_TICKS {
-                    thread::sleep(TICK);
+                    thread::sleep(SLICE);
                     interpreter.tick();
                     idle = if shared.running.load(SeqCst) == 0 {
                         idle + 1
@@ -64,7 +66,7 @@ impl Ticker {
         })
     }
 
-    pub(crate) fn ticking(&self) -> Ticking<'_> {
+    pub(super) fn ticking(&'static self) -> Ticking {
         self.state.running.fetch_add(1, SeqCst);
         if self.state.asleep.load(SeqCst) {
             self.thread.unpark();
@@ -73,7 +75,7 @@ impl Ticker {
     }
 }
 
-impl Drop for Ticking<'_> {
+impl Drop for Ticking {
     fn drop(&mut self) {
         self.0.running.fetch_sub(1, SeqCst);
     }

@@ -2,48 +2,31 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-/// Far from any descriptor that a file gets. `_toolcell/host.py` has the same number.
-pub(crate) const DOOR: i32 = 1 << 30;
+use crate::engine::{Message, Parts};
 
-/// What a parked guest waits for.
-pub(crate) enum Message {
-    Request(Vec<u8>),
-    /// A request of this many bytes, which was not copied out of the guest.
-    Oversized(usize),
-    /// Until the monotonic clock reads this.
-    Sleep {
-        until: u64,
-    },
-}
+/// Far from any descriptor that a file gets. `_toolcell/host.py` has the same number.
+pub(crate) const CHANNEL: i32 = 1 << 30;
 
 #[derive(Default)]
-pub(crate) struct Door {
+pub(crate) struct Channel {
     pub longest_request: usize,
-    park: Option<Message>,
+    /// What the guest is suspended on, until the host takes it.
+    pub message: Option<Message>,
     answer: VecDeque<Arc<[u8]>>,
 }
 
-impl Door {
-    pub(crate) fn knock(&mut self, request: &[u8]) {
-        self.park(match request.len() {
+impl Channel {
+    pub(crate) fn submit_request(&mut self, request: &[u8]) {
+        self.message = Some(match request.len() {
             length if length > self.longest_request => Message::Oversized(length),
             _ => Message::Request(request.to_vec()),
         });
     }
 
-    pub(crate) fn park(&mut self, park: Message) {
-        self.park = Some(park);
-    }
-
-    pub(crate) fn take_park(&mut self) -> Option<Message> {
-        self.park.take()
-    }
-
-    /// The guest reads the parts one by one. Whatever it left of the last answer is dropped.
-    pub(crate) fn answer(&mut self, parts: impl IntoIterator<Item = Arc<[u8]>>) {
-        self.answer.clear();
-        self.answer
-            .extend(parts.into_iter().filter(|part| !part.is_empty()));
+    /// Whatever the guest left unread of the last answer is dropped.
+    pub(crate) fn answer(&mut self, mut parts: Parts) {
+        parts.retain(|part| !part.is_empty());
+        self.answer = parts.into();
     }
 
     pub(crate) fn next_size(&self) -> usize {

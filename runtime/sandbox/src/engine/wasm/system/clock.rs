@@ -2,7 +2,7 @@
 //!
 //! A busy-wait reads the clock millions of times a second, so most readings are not recorded: they
 //! return the previous one plus a nanosecond. Real time is recorded at each wake, and whenever the
-//! guest's time has fallen behind by more than a grain that widens as a cell makes more records.
+//! guest's time has fallen behind by more than a tolerance that widens as a cell makes more records.
 
 use std::{
     collections::VecDeque,
@@ -13,7 +13,7 @@ use toolcell_checkpoint::Reading;
 
 /// What the monotonic clock reads as a session starts. Not zero, which scripts take for "unset".
 const MONOTONIC_START: u64 = 1_000_000_000_000;
-const WIDEST_GRAIN: u64 = 10_000_000;
+const WIDEST_TOLERANCE: u64 = 10_000_000;
 
 /// Times are nanoseconds since the Unix epoch.
 #[derive(Default)]
@@ -31,7 +31,7 @@ pub(crate) struct Clock {
 }
 
 impl Clock {
-    pub(crate) fn go_live(&mut self) {
+    pub(crate) fn end_replay(&mut self) {
         let since_epoch = SystemTime::UNIX_EPOCH
             .elapsed()
             .unwrap_or_default()
@@ -44,8 +44,9 @@ impl Clock {
         self.ordinal += 1;
         let reading = match self.real() {
             Some(real) => {
-                let grain = (1000 + self.records_in_cell.saturating_pow(2)).min(WIDEST_GRAIN);
-                let is_behind = real.saturating_sub(self.now) > grain;
+                let tolerance =
+                    (1000 + self.records_in_cell.saturating_pow(2)).min(WIDEST_TOLERANCE);
+                let is_behind = real.saturating_sub(self.now) > tolerance;
                 let reading = is_behind.then(|| Reading {
                     ordinal: self.ordinal,
                     advance: (real - self.recorded) / 1000,
@@ -69,7 +70,7 @@ impl Clock {
         (self.wall() - self.origin).saturating_add(MONOTONIC_START)
     }
 
-    /// The time that the guest has not spent parked.
+    /// The time that the guest has not spent waiting.
     pub(crate) fn busy(&mut self) -> u64 {
         self.wall().saturating_sub(self.idle)
     }
@@ -115,7 +116,7 @@ impl Clock {
         self.readings.drain(..)
     }
 
-    pub(crate) fn expect_readings(&mut self, readings: impl Iterator<Item = Reading>) {
+    pub(crate) fn expect_readings(&mut self, readings: Vec<Reading>) {
         // A later image may read the clock less often, and must still arrive at the same time.
         while let Some(missed) = self.readings.pop_front() {
             self.advance(missed.advance);

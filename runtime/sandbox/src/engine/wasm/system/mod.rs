@@ -1,9 +1,10 @@
 //! The operating system that a guest sees. It touches nothing of the host's, and is a pure function
 //! of what the journal feeds it.
 
+mod channel;
 mod clock;
 mod descriptors;
-mod door;
+mod errno;
 mod tree;
 
 use rand_chacha::{
@@ -12,66 +13,24 @@ use rand_chacha::{
 };
 use sha2::{Digest, Sha256};
 
+pub(crate) use channel::{CHANNEL, Channel};
 pub(crate) use clock::Clock;
 pub(crate) use descriptors::{CURRENT_FOLDER, Files, OpenOptions, Whence};
-pub(crate) use door::{DOOR, Door, Message};
-pub(crate) use tree::{Kind, Status, Tree};
+pub(crate) use errno::Errno;
+use tree::Tree;
+pub(crate) use tree::{Kind, Status};
 
 use crate::engine::Capture;
-
-/// WASI's numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Errno {
-    #[error("bad descriptor")]
-    BadDescriptor = 8,
-    #[error("it already exists")]
-    Exists = 20,
-    #[error("bad address")]
-    Fault = 21,
-    #[error("the name is not UTF-8")]
-    IllegalBytes = 25,
-    #[error("the path must lead to a file inside the working folder")]
-    Invalid = 28,
-    #[error("it is a folder")]
-    IsFolder = 31,
-    #[error("too many open files")]
-    TooManyOpen = 33,
-    #[error("the name is too long")]
-    NameTooLong = 37,
-    #[error("there is no such file")]
-    NotFound = 44,
-    #[error("the scratch space is full (the policy's scratch_mib)")]
-    NoSpace = 51,
-    #[error("part of the path is not a folder")]
-    NotFolder = 54,
-    #[error("the folder is not empty")]
-    NotEmpty = 55,
-    #[error("not supported")]
-    Unsupported = 58,
-    #[error("not a terminal")]
-    NotATerminal = 59,
-    #[error("the buffer is too small")]
-    Range = 68,
-    #[error("not seekable")]
-    NotSeekable = 70,
-}
-
-impl Errno {
-    pub(crate) fn for_file(self, path: &str) -> crate::Error {
-        crate::Error::File {
-            path: path.to_owned(),
-            reason: self.to_string(),
-        }
-    }
-}
 
 pub(crate) struct System {
     pub clock: Clock,
     pub files: Files,
-    pub door: Door,
+    pub channel: Channel,
     pub memory: MemoryAccount,
     /// stdout and stderr.
     pub output: [Capture; 2],
+    /// Of a variable in the first system call, and so near the top of the stack.
+    pub stack_address: usize,
     random: ChaCha12Rng,
 }
 
@@ -80,9 +39,10 @@ impl System {
         Self {
             clock: Clock::default(),
             files: Files::new(scratch_bytes),
-            door: Door::default(),
+            channel: Channel::default(),
             memory: MemoryAccount::default(),
             output: Default::default(),
+            stack_address: 0,
             random: ChaCha12Rng::from_seed([0; 32]),
         }
     }
@@ -117,11 +77,9 @@ impl System {
         Ok(())
     }
 
-    /// The host memory that the guest has caused to be allocated.
+    /// The guest's memory beyond the image, and its files.
     pub(crate) fn footprint(&self) -> usize {
-        self.memory.grown
-            + self.files.tree.footprint()
-            + self.output.iter().map(Capture::footprint).sum::<usize>()
+        self.memory.grown + self.files.tree.footprint()
     }
 }
 

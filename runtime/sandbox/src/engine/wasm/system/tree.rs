@@ -312,7 +312,14 @@ impl Tree {
     }
 
     /// Writes a whole file and the folders above it, or changes nothing.
-    pub(crate) fn put(&mut self, path: &str, contents: &[u8]) -> Result<(), Errno> {
+    pub(crate) fn put(&mut self, path: &str, contents: &[u8], now: u64) -> Result<(), Errno> {
+        // A refused write is not journalled, so it must not move the time of later stamps either.
+        let before = self.time;
+        self.set_time(now);
+        (self.write_whole(path, contents)).inspect_err(|_| self.time = before)
+    }
+
+    fn write_whole(&mut self, path: &str, contents: &[u8]) -> Result<(), Errno> {
         let path = Self::host_path(path)?;
         let folders = path.match_indices('/').skip(1).map(|(end, _)| &path[..end]);
         let missing: Vec<&str> = folders

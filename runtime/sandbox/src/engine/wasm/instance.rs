@@ -1,0 +1,219 @@
+//! One wasm guest: a suspended call of the image's `run`, and the system that it sees.
+
+use std::{
+    mem,
+    sync::{Arc, Mutex},
+    task::{Context, Poll, Waker},
+    time::{Duration, Instant},
+};
+
+use futures::future::{BoxFuture, pending};
+use toolcell_checkpoint::{CellStart, Reading};
+use wasmtime::{InstancePre, Trap};
+
+use super::{
+    host::{Host, instantiate},
+    interpreter::{Interpreter, engine_error},
+    pages::WrittenPages,
+    pool,
+    system::System,
+    ticker::{Ticker, Ticking},
+};
+use crate::{
+    Error, Limit,
+    engine::{Capture, CellLimits, Event, FileInfo, Instance, Meter, Parts, Scratch, Stop},
+    lock,
+    workers::Workers,
+};
+
+pub(super) struct WasmInstance {
+    interpreter: &'static Interpreter,
+    system: Arc<Mutex<System>>,
+    /// Swapped into the system while the guest runs.
+    output: [Capture; 2],
+    run: BoxFuture<'static, Stop>,
+    written: WrittenPages,
+    /// Set from a slice's first `advance` to its `meter`.
+    ticking: Option<Ticking>,
+}
+
+impl WasmInstance {
+    pub(super) fn new(
+        interpreter: &'static Interpreter,
+        scratch_bytes: u64,
+    ) -> Result<Self, Error> {
+        let system = Arc::new(Mutex::new(System::new(scratch_bytes)));
+        let (run, written) = match interpreter.pooled().map(|image| start(image, &system)) {
+            Some(Ok(started)) => started,
+            _ => start(interpreter.on_demand()?, &system).map_err(engine_error)?,
+        };
+        Ok(Self {
+            interpreter,
+            system,
+            output: Default::default(),
+            run,
+            written,
+            ticking: None,
+        })
+    }
+}
+
+fn start(
+    image: &InstancePre<Host>,
+    system: &Arc<Mutex<System>>,
+) -> wasmtime::Result<(BoxFuture<'static, Stop>, WrittenPages)> {
+    let (mut store, run, memory) = instantiate(image, system.clone())?;
+    let written = WrittenPages::new(memory.data(&store).as_ptr_range());
+    let run = async move {
+        store.set_epoch_deadline(1);
+        let Err(error) = run.call_async(&mut store, ()).await else {
+            return Stop::Crash;
+        };
+        match (error.downcast_ref::<Stop>(), error.downcast_ref::<Trap>()) {
+            (Some(stop), _) => *stop,
+            // C code that cannot allocate aborts, or follows a null pointer.
+            _ if lock(&store.data().system).memory.refused => Stop::Limit(Limit::Memory),
+            // The C stack is first in memory and grows down, so it overflows out of bounds.
+            (_, Some(Trap::StackOverflow | Trap::MemoryOutOfBounds)) => Stop::Limit(Limit::Stack),
+            _ => Stop::Crash,
+        }
+    };
+    Ok((Box::pin(run), written))
+}
+
+impl Instance for WasmInstance {
+    fn start_cell(&mut self, start: &CellStart, limits: &CellLimits, cell: Parts) {
+        self.output = [(); 2].map(|()| Capture::new(limits.output_bytes));
+        let mut system = lock(&self.system);
+        system.seed(&start.seed);
+        system.clock.start_cell(start.microseconds);
+        system.memory.limit = limits.memory_bytes as usize;
+        system.memory.refused = false;
+        system.files.tree.quota = limits.scratch_bytes;
+        system.files.tree.refused = false;
+        system.channel.longest_request = limits.request_bytes;
+        system.channel.answer(cell);
+    }
+
+    fn advance(&mut self) -> Event {
+        if self.ticking.is_none() {
+            match Ticker::get(self.interpreter) {
+                Ok(ticker) => self.ticking = Some(ticker.ticking()),
+                // Nothing could interrupt the guest.
+                Err(error) => {
+                    tracing::error!(%error, "cannot start the thread that preempts scripts");
+                    return Event::Stopped(Stop::Crash);
+                }
+            }
+            self.written.begin_slice();
+        }
+        mem::swap(&mut self.output, &mut lock(&self.system).output);
+        let polled = (self.run.as_mut()).poll(&mut Context::from_waker(Waker::noop()));
+        let mut system = lock(&self.system);
+        mem::swap(&mut self.output, &mut system.output);
+        match polled {
+            Poll::Ready(stop) => Event::Stopped(stop),
+            Poll::Pending => {
+                (system.channel.message.take()).map_or(Event::Preempted, Event::Message)
+            }
+        }
+    }
+
+    fn meter(&mut self) -> Meter {
+        let system = lock(&self.system);
+        if self.ticking.take().is_some() {
+            (self.written).end_slice(system.memory.grown, system.stack_address);
+        }
+        let output: usize = self.output.iter().map(Capture::footprint).sum();
+        Meter {
+            cpu: Duration::ZERO,
+            memory_bytes: self.written.bytes() + system.footprint() + output,
+        }
+    }
+
+    fn answer(&mut self, parts: Parts) {
+        lock(&self.system).channel.answer(parts);
+    }
+
+    fn lag(&self) -> u64 {
+        lock(&self.system).clock.lag()
+    }
+
+    fn wake(&mut self, microseconds: u64, replies: Parts) {
+        let mut system = lock(&self.system);
+        system.clock.wake(microseconds);
+        system.channel.answer(replies);
+    }
+
+    fn instant_of(&self, monotonic: u64) -> Instant {
+        lock(&self.system).clock.instant_of(monotonic)
+    }
+
+    fn take_readings(&mut self) -> Vec<Reading> {
+        lock(&self.system).clock.take_readings().collect()
+    }
+
+    fn expect_readings(&mut self, readings: Vec<Reading>) {
+        lock(&self.system).clock.expect_readings(readings);
+    }
+
+    fn end_replay(&mut self) -> Result<(), Error> {
+        lock(&self.system).clock.end_replay();
+        Ok(())
+    }
+
+    fn refused(&self, limit: Limit) -> bool {
+        let system = lock(&self.system);
+        match limit {
+            Limit::Memory => system.memory.refused,
+            Limit::Scratch => system.files.tree.refused,
+            _ => false,
+        }
+    }
+
+    fn output(&mut self) -> &mut [Capture; 2] {
+        &mut self.output
+    }
+
+    fn files(&mut self) -> &mut dyn Scratch {
+        self
+    }
+}
+
+impl Scratch for WasmInstance {
+    fn put(&mut self, path: &str, contents: &[u8]) -> Result<(), Error> {
+        let system = &mut *lock(&self.system);
+        (system.files.tree)
+            .put(path, contents, system.clock.latest())
+            .map_err(|errno| errno.for_file(path))
+    }
+
+    fn get(&mut self, path: &str) -> Result<Vec<u8>, Error> {
+        (lock(&self.system).files.tree.get(path))
+            .map(<[u8]>::to_vec)
+            .map_err(|errno| errno.for_file(path))
+    }
+
+    fn list(&mut self) -> Result<Vec<FileInfo>, Error> {
+        let system = lock(&self.system);
+        let files = system.files.tree.files();
+        Ok(files.map(|(path, size)| FileInfo { path, size }).collect())
+    }
+}
+
+impl Drop for WasmInstance {
+    fn drop(&mut self) {
+        // Resetting an instance's memory takes longer than a small script does.
+        let state = (
+            mem::replace(&mut self.run, Box::pin(pending())),
+            self.system.clone(),
+        );
+        let pooled = self.interpreter.pooled();
+        Workers::off_caller(move || {
+            drop(state);
+            if let Some(image) = pooled {
+                pool::trim_when_idle(image);
+            }
+        });
+    }
+}

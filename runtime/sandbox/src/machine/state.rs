@@ -1,0 +1,247 @@
+//! What a session holds, and the ways in which it gives that up.
+
+use std::{
+    mem,
+    sync::{Arc, Weak},
+};
+
+use tokio::sync::Mutex;
+use toolcell_checkpoint::{KilledCell, Ledger};
+
+use super::{
+    Control,
+    cell::Cell,
+    guest::{Guest, add_note, limit_note},
+};
+use crate::{
+    Call, CellResult, Error, Limit, Step, Stream,
+    budget::{Charge, Reclaim, RunningCell},
+    engine::Workspace,
+    journal::Journal,
+    resources::Resources,
+    workers::{LARGE_BYTES, Workers},
+};
+
+pub(super) const KILLED: i32 = 137;
+
+pub(crate) struct Machine {
+    pub(super) runtime: Arc<Resources>,
+    pub(super) control: Arc<Control>,
+    pub(super) me: Weak<Mutex<Machine>>,
+    pub(super) journal: Journal,
+    pub(super) ledger: Ledger,
+    /// For the journal and the calls' inputs, which stay when the guest goes.
+    charge: Charge,
+    pub(super) guest: Option<Guest>,
+    /// Dropped after the guest.
+    pub(super) workspace: Box<dyn Workspace>,
+    pub(super) cell: Option<Cell>,
+    /// Of the cell, for cancelling it.
+    pub(super) serial: u64,
+    running: Option<RunningCell>,
+    pub(super) last_result: Option<CellResult>,
+    /// Calls that the last cell left unanswered, until a step reports them.
+    abandoned: Vec<Call>,
+    /// Of the tools whose globals the guest has.
+    pub(super) names_digest: Option<u32>,
+    /// A replay has failed between cells, and the next cell has yet to be told.
+    pub(super) has_lost_variables: bool,
+}
+
+impl Reclaim for Mutex<Machine> {
+    /// A machine that is locked is in use.
+    fn reclaim(&self) -> bool {
+        self.try_lock().is_ok_and(|mut machine| machine.hibernate())
+    }
+}
+
+impl Machine {
+    pub(crate) fn new(
+        runtime: Arc<Resources>,
+        control: Arc<Control>,
+        me: Weak<Mutex<Self>>,
+    ) -> Self {
+        Self {
+            journal: Journal::new(&runtime.policy.limits),
+            ledger: Ledger {
+                convention: control.tools().convention().to_string(),
+                ..Ledger::default()
+            },
+            charge: runtime.budget.charge(),
+            guest: None,
+            workspace: runtime.engine.workspace(),
+            cell: None,
+            serial: 0,
+            running: None,
+            last_result: None,
+            abandoned: Vec::new(),
+            names_digest: None,
+            has_lost_variables: false,
+            runtime,
+            control,
+            me,
+        }
+    }
+
+    /// Carries out a `close` or a `cancel`.
+    pub(crate) fn obey_control(&mut self) -> Result<(), Error> {
+        if self.close_if_asked() {
+            return Err(Error::Closed);
+        }
+        if self.cell.is_some() && self.control.is_cancelled(self.serial) {
+            self.kill(Limit::Cancelled);
+        }
+        Ok(())
+    }
+
+    pub(super) fn set_cell(&mut self, cell: Cell, serial: u64) {
+        (self.cell, self.serial) = (Some(cell), serial);
+        self.running = Some(self.runtime.budget.start_cell());
+        (self.last_result, self.ledger.killed) = (None, None);
+        self.abandoned.clear();
+    }
+
+    pub(crate) fn take_step(&mut self) -> Result<Step, Error> {
+        if let Some(guest) = &self.guest {
+            guest.permit.mark_used();
+        }
+        if let Some(cell) = &mut self.cell {
+            return Ok(cell.take_step());
+        }
+        let result = Some(self.last_result.clone().ok_or(Error::NoCell)?);
+        Ok(Step {
+            cancelled: mem::take(&mut self.abandoned),
+            result,
+            ..Step::default()
+        })
+    }
+
+    /// Charges the runtime for what the session holds beside its guest.
+    pub(super) fn update_memory_charge(&mut self) -> Result<(), Error> {
+        self.control.update_tools_charge();
+        let usage = (self.cell.as_ref().map(|cell| cell.usage))
+            .or(self.last_result.as_ref().map(|result| result.usage));
+        let inputs = usage.unwrap_or_default().input_bytes as usize;
+        self.charge.set(self.journal.weight() + inputs)
+    }
+
+    /// Gives up the guest, if the journal can bring it back.
+    pub(super) fn hibernate(&mut self) -> bool {
+        let is_computing = self.cell.as_ref().is_some_and(|cell| cell.wait.is_none());
+        let can_return = !is_computing && self.journal.entries().is_some();
+        let Some(mut guest) = self.guest.take_if(|_| can_return) else {
+            return false;
+        };
+        if let Some(cell) = &mut self.cell {
+            cell.hibernated_output = Some(Box::new(guest.take_output()));
+        }
+        true
+    }
+
+    /// Frees everything if the session has been closed, and says whether it has.
+    pub(crate) fn close_if_asked(&mut self) -> bool {
+        if !self.control.is_closed() {
+            return false;
+        }
+        self.guest = None;
+        self.workspace = self.runtime.engine.workspace();
+        (self.cell, self.running, self.last_result) = (None, None, None);
+        self.ledger.killed = None;
+        let journal = mem::replace(&mut self.journal, Journal::new(&self.runtime.policy.limits));
+        if journal.weight() > LARGE_BYTES {
+            Workers::off_caller(move || drop(journal));
+        }
+        self.charge = self.runtime.budget.charge();
+        true
+    }
+
+    pub(crate) fn kill(&mut self, limit: Limit) {
+        self.discard(KILLED, Some(limit), Some(&limit_note(limit, &self.runtime)));
+    }
+
+    /// Ends the cell with its guest. The next cell starts from the state before this one.
+    pub(super) fn discard(&mut self, return_code: i32, limit: Option<Limit>, reason: Option<&str>) {
+        let output = match (self.guest.take(), &mut self.cell) {
+            (Some(mut guest), _) => Some(guest.take_output()),
+            (None, cell) => cell
+                .as_mut()
+                .and_then(|it| Some(*it.hibernated_output.take()?)),
+        };
+        let mut result = CellResult {
+            return_code,
+            limit,
+            ..output.unwrap_or_default()
+        };
+        let calls = (self.cell.as_ref().map(Cell::calls_made))
+            .or_else(|| self.journal.calls_in_open_cell());
+        let state = self.roll_back();
+        if let Some(reason) = reason {
+            let effects = match calls {
+                None | Some(0) => String::new(),
+                Some(calls) => format!("; its tool calls ({calls}) are not undone"),
+            };
+            add_note(&mut result.stderr, &format!("{reason} {state}{effects}."));
+        }
+        self.set_unjournalled_result(&result);
+        self.conclude(result);
+    }
+
+    /// Forgets the running cell, and says for the model what is left.
+    pub(super) fn roll_back(&mut self) -> &'static str {
+        match (self.journal.roll_back(), self.workspace.files().is_some()) {
+            (true, false) => "Variables and files are as they were before this script",
+            (true, true) => "Variables are as they were before this script, and files are kept",
+            (false, false) => "All variables and files are gone",
+            (false, true) => "All variables are gone, but files are kept",
+        }
+    }
+
+    /// Makes this the last result, with the calls and usage of the cell that it ends.
+    pub(super) fn conclude(&mut self, mut result: CellResult) {
+        if let Some(cell) = self.cell.take() {
+            if let Some(on_output) = self.control.on_output() {
+                let streams = [
+                    (Stream::Stdout, &result.stdout),
+                    (Stream::Stderr, &result.stderr),
+                ];
+                for ((stream, text), streamed) in streams.into_iter().zip(cell.streamed) {
+                    if !streamed.rest_of(text).is_empty() {
+                        on_output(stream, streamed.rest_of(text));
+                    }
+                }
+            }
+            result.usage = cell.usage;
+            (result.calls, self.abandoned) = cell.close();
+        }
+        tracing::debug!(
+            result.return_code,
+            limit = result.limit.map(Limit::name),
+            calls = result.calls.len(),
+            "cell ended"
+        );
+        (self.running, self.last_result) = (None, Some(result));
+        // Nothing is left to stop if there is no room.
+        let _ = self.update_memory_charge();
+    }
+
+    /// Keeps a result that no replay would give, so that a restore has it.
+    pub(super) fn set_unjournalled_result(&mut self, result: &CellResult) {
+        self.journal.mark_changed();
+        self.ledger.killed = Some(KilledCell {
+            stdout: result.stdout.clone(),
+            stderr: result.stderr.clone(),
+            return_code: result.return_code,
+            limit: result.limit.map(|limit| limit.name().into()),
+        });
+    }
+
+    pub(super) fn unjournalled_result(&self) -> Option<CellResult> {
+        self.ledger.killed.clone().map(|killed| CellResult {
+            stdout: killed.stdout,
+            stderr: killed.stderr,
+            return_code: killed.return_code,
+            limit: killed.limit.as_deref().and_then(Limit::from_name),
+            ..CellResult::default()
+        })
+    }
+}
