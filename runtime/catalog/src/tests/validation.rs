@@ -218,12 +218,17 @@ fn schemas() -> impl Strategy<Value = Value> {
         json!({"pattern": "^a", "exclusiveMaximum": 2, "uniqueItems": true}),
         json!({"items": {"$ref": "#/properties/x"}}),
         json!({"$ref": "#/$defs/small"}),
+        json!({"oneOf": [
+            {"properties": {"a": {"const": 0}}},
+            {"properties": {"a": {"enum": ["ab"]}, "b": false}},
+            {"$ref": "#/$defs/small"},
+        ]}),
     ]);
     leaves.prop_recursive(3, 16, 3, |inner| {
         let single = "not|if|then|else|items|contains|propertyNames|(additional|unevaluated)Properties|unevaluatedItems";
         let keyword = prop_oneof![
             (single, inner.clone()),
-            ("allOf|anyOf|oneOf|prefixItems", prop::collection::vec(inner.clone(), 1..3).prop_map(Value::from)),
+            ("allOf|anyOf|oneOf|prefixItems", prop::collection::vec(inner.clone(), 1..4).prop_map(Value::from)),
             ("properties|patternProperties|dependentSchemas", prop::collection::vec(("[ab]", inner), 1..3).prop_map(Value::from_iter)),
         ];
         prop::collection::vec(keyword, 1..4).prop_map(Value::from_iter)

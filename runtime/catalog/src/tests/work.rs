@@ -93,7 +93,7 @@ fn large_patterns_share_one_limit() {
         (0..200).map(|index| json!({"pattern": format!("^(aa|[^b]){{0,{}}}$", 800 + index)}));
     let tool = taking(&json!({"allOf": Value::from_iter(patterns)}).to_string());
     assert!(
-        warnings(&tool).contains("32 MiB of compiled patterns"),
+        warnings(&tool).contains("limit on compiling patterns"),
         "{}",
         warnings(&tool)
     );
@@ -155,4 +155,43 @@ fn many_unevaluated_keywords_do_not_each_collect_a_huge_schema() {
     };
     assert!(warnings(&sharing(20)).is_empty() && !accepts(&sharing(20), r#"[{"z":1}]"#));
     assert!(warnings(&sharing(2000)).contains("too many unevaluated keywords"));
+}
+
+#[test]
+fn patterns_that_are_slow_to_read_are_left_out() {
+    for (start, piece) in [("", r"\cA"), ("", r"\p{L}"), ("(?i)", "[\u{1}-\u{10ffff}]")] {
+        let with = |count| {
+            taking(&json!({"pattern": start.to_owned() + &piece.repeat(count)}).to_string())
+        };
+        assert!(warnings(&with(2)).is_empty() && !accepts(&with(2), r#""""#));
+        assert!(warnings(&with(20_000)).contains("limit on compiling patterns"));
+    }
+}
+
+#[test]
+fn a_union_over_references_that_fan_out_compiles() {
+    let link = |index: usize| json!({"$ref": format!("#/$defs/{index}")});
+    let steps = (0..8).map(|index| {
+        (
+            index.to_string(),
+            json!({"allOf": repeated(link(index + 1), 300)}),
+        )
+    });
+    let definitions = Value::from_iter(steps.chain([("8".to_owned(), json!({"required": ["a"]}))]));
+    let x = json!({"anyOf": repeated(link(0), 3)});
+    let tool = tool(&json!({"properties": {"x": x}, "$defs": definitions}).to_string());
+    assert!(accepts(&tool, r#"{"a":1}"#) && !accepts(&tool, "{}"));
+}
+
+#[test]
+fn a_tag_picks_the_branch_of_a_large_union() {
+    let branch = |index: usize| json!({"properties": {"kind": {"const": format!("k{index}")}, "n": {"maximum": index}}, "required": ["kind"]});
+    let items = Value::from_iter((0..500).map(branch).chain([json!({"type": "null"})]));
+    let schema = json!({"properties": {"x": {"items": {"oneOf": items}}}});
+    let spent = steps(&schema, repeated(json!({"kind": "k499", "n": 1}), 100));
+    assert!(spent < 100 * 500 * 2, "{spent}");
+    assert_eq!(
+        verdict(&tool(&schema.to_string()), r#"{"x":[{"kind":"k7","n":8}]}"#),
+        "`x[0].n` must be at most 7, got 8"
+    );
 }

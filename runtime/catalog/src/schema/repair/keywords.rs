@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use toolcell_json::Tree;
 
-use super::pass::{Pass, Rebuilt, Site, link};
-use crate::schema::{explain::union_failure, references::REFERENCE_KEYWORDS, value::to_value};
+use super::pass::{Pass, Rebuilt, Site};
+use crate::schema::{references::REFERENCE_KEYWORDS, value::to_value};
 
 const TYPES: [&str; 7] = [
     "array", "boolean", "integer", "null", "number", "object", "string",
@@ -133,30 +133,13 @@ impl<'a> Pass<'a> {
             .collect()
     }
 
-    fn list(&mut self, value: &'a Tree<'a>, site: Site) -> Option<Vec<Value>> {
+    pub(super) fn list(&mut self, value: &'a Tree<'a>, site: Site) -> Option<Vec<Value>> {
         let schemas = value.as_array().filter(|schemas| !schemas.is_empty())?;
         Some(Vec::from_iter(
             schemas
                 .iter()
                 .map(|schema| self.schema(schema, site.step("0"))),
         ))
-    }
-
-    /// A union that fails with one small error. Left alone, jsonschema would list every error of
-    /// every branch, each with a copy of the value, which takes exponential time when unions nest.
-    fn union(&mut self, keyword: &str, value: &'a Tree<'a>, mut site: Site) -> Option<Value> {
-        let losses = self.losses;
-        site.levels += 2;
-        let branches = self.list(value, site)?;
-        let keyword = if self.losses > losses {
-            "anyOf"
-        } else {
-            keyword
-        };
-        let parts = Vec::from_iter(branches.into_iter().map(|branch| self.add_part(branch)));
-        self.entries.extend(&parts);
-        let links = Value::from_iter(parts.iter().copied().map(link));
-        Some(json!({"if": {keyword: links}, "else": union_failure(&parts)}))
     }
 }
 

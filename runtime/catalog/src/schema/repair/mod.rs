@@ -7,6 +7,7 @@ mod chains;
 mod keywords;
 mod pass;
 mod patterns;
+mod union;
 
 use serde_json::{Map, Value};
 use toolcell_json::Tree;

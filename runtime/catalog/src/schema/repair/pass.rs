@@ -85,7 +85,7 @@ pub(super) struct Rebuilt {
 
 pub(super) struct Pass<'a> {
     pub(super) root: &'a Tree<'a>,
-    references: &'a References<'a>,
+    pub(super) references: &'a References<'a>,
     target_addresses: HashSet<usize>,
     pub(super) is_draft_4: bool,
     /// Before draft 2019-09, a `$ref` hides the keywords beside it.

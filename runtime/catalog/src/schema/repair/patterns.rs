@@ -8,13 +8,11 @@ use serde_json::json;
 use crate::schema::counted::compile;
 
 const MAX_PATTERNS: usize = 256;
-pub(in crate::schema) const MAX_COMPILED_BYTES: usize = 2 << 20;
+pub(crate) const MAX_COMPILED_BYTES: usize = 2 << 20;
 /// The regex crate does not tell a compiled size, so these limits are tried in turn.
 const SIZES: [usize; 3] = [16 << 10, 256 << 10, MAX_COMPILED_BYTES];
 /// For all the attempts at one schema's patterns. Compiling takes time in proportion to memory.
 const MAX_TOTAL_BYTES: usize = 32 << 20;
-/// A Unicode class is expanded before the regex crate applies its limit.
-const BYTES_PER_CLASS: usize = 8 << 10;
 /// States that advance over one byte in one step of the budget.
 const STATES_PER_STEP: usize = 16;
 
@@ -42,11 +40,11 @@ impl<'a> Patterns<'a> {
     }
 
     fn try_to_compile(&mut self, pattern: &str) -> Result<(), &'static str> {
-        let classes = pattern.matches("\\p").count() + pattern.matches("\\P").count();
+        let reading = reading_cost(pattern);
         for size in SIZES {
-            let attempted = self.attempted_bytes + size + classes * BYTES_PER_CLASS;
+            let attempted = self.attempted_bytes + size + reading;
             if attempted > MAX_TOTAL_BYTES {
-                return Err("is past the limit of 32 MiB of compiled patterns");
+                return Err("is past the limit on compiling patterns");
             }
             self.attempted_bytes = attempted;
             let schema = json!({"pattern": pattern, "patternProperties": {pattern: false}});
@@ -59,10 +57,50 @@ impl<'a> Patterns<'a> {
     }
 }
 
+/// The work that comes before the regex crate applies its limit, as the compiled bytes that take
+/// about as long.
+fn reading_cost(pattern: &str) -> usize {
+    let count = |parts: &[&str]| {
+        parts
+            .iter()
+            .map(|part| pattern.matches(part).count())
+            .sum::<usize>()
+    };
+    // Each Unicode class is expanded.
+    let mut cost = 128 * pattern.len() + (8 << 10) * count(&["\\p", "\\P"]);
+    // jsonschema parses the pattern again for each escape that only ECMAScript has.
+    let escapes = count(&["\\c", "\\0", "\\b"]);
+    if escapes > 0 && Parser::new().parse(pattern).is_err() {
+        cost += 8 * escapes * pattern.len();
+    }
+    // Ignoring case visits each character of a class, which may be all of Unicode.
+    if sets_flag(pattern, 'i') {
+        let escaped = count(&[
+            "\\p", "\\P", "\\u", "\\U", "\\x{", "\\D", "\\S", "\\W", "[^", "[:^",
+        ]);
+        let ranges = pattern
+            .split('-')
+            .skip(1)
+            .filter(|end| end.starts_with(|last| last > '\u{2fff}'));
+        cost += (512 << 10) * (escaped + ranges.count());
+    }
+    cost
+}
+
+fn sets_flag(pattern: &str, flag: char) -> bool {
+    let mut groups = pattern.split("(?").skip(1);
+    groups.any(|group| {
+        group
+            .chars()
+            .take_while(char::is_ascii_alphabetic)
+            .any(|letter| letter == flag)
+    })
+}
+
 /// Matching is linear in the text, but also in the states that are active at once.
 fn steps_per_byte(pattern: &str) -> usize {
     // In multi-line mode, `^` does not fix where a match starts.
-    let has_anchors = !pattern.contains("(?m");
+    let has_anchors = !sets_flag(pattern, 'm');
     match Parser::new().parse(pattern) {
         Ok(ast) => active_states(&ast, &mut false, has_anchors) / STATES_PER_STEP,
         // Escapes that only ECMAScript has.
