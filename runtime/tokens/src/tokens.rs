@@ -1,6 +1,7 @@
 //! Counting with the o200k tokenizer.
 
 use serde::Serialize;
+use toolcell_json::{compact, to_text};
 
 /// The tokenizer's pattern overflows its stack on a long enough word, so text is cut inside one.
 const LONGEST_RUN: usize = 2048;
@@ -28,38 +29,7 @@ fn is_one_kind(run: &str) -> bool {
 
 /// Counts JSON as a server would write it for a model, however its author laid it out.
 pub(crate) fn of_json(value: &(impl Serialize + ?Sized)) -> u64 {
-    of_text(&compact(&json_text(value)))
-}
-
-pub(crate) fn json_text(value: &(impl Serialize + ?Sized)) -> String {
-    serde_json::to_string(value).expect("our values have only string keys")
-}
-
-/// Valid JSON without whitespace or needless escapes, in its own key order.
-fn compact(mut json: &str) -> String {
-    let mut text = String::with_capacity(json.len());
-    loop {
-        let (between, rest) = json.split_at(json.find('"').unwrap_or(json.len()));
-        text.extend(between.split_ascii_whitespace());
-        if rest.is_empty() {
-            return text;
-        }
-        let mut escaped = true;
-        let closes = |c| {
-            let closes = c == '"' && !escaped;
-            escaped = c == '\\' && !escaped;
-            closes
-        };
-        let (string, after) = rest.split_at(rest.find(closes).map_or(rest.len(), |at| at + 1));
-        match string
-            .contains('\\')
-            .then(|| serde_json::from_str::<String>(string))
-        {
-            Some(Ok(decoded)) => text += &json_text(&decoded),
-            _ => text += string,
-        }
-        json = after;
-    }
+    of_text(&compact(&to_text(value)))
 }
 
 #[cfg(test)]

@@ -96,3 +96,32 @@ fn a_script_calls_what_it_finds() {
         "done\n"
     );
 }
+
+#[test]
+fn direct_tools_do_not_crowd_out_what_a_script_can_call() {
+    let tools = (0..42).map(|index| {
+        let caller = if index < 40 {
+            "direct"
+        } else {
+            "code_execution_20260120"
+        };
+        json!({"name": format!("weather_{index}"), "input_schema": {}, "allowed_callers": [caller]})
+    });
+    let folder = folder();
+    folder
+        .write(
+            "tools.json",
+            serde_json::Value::from_iter(tools).to_string(),
+        )
+        .write("replies.json", "[]")
+        .write(
+            "script.py",
+            "print([hit['name'] for hit in await search_tools('weather')])",
+        );
+    assert_eq!(
+        folder
+            .run("run script.py --tools tools.json --replies replies.json")
+            .success(),
+        "['weather_40', 'weather_41']\n"
+    );
+}

@@ -12,7 +12,7 @@ use super::{
     protocol::{self, Question},
 };
 use crate::{
-    Call, Catalog, Limit, Policy, Tool,
+    Call, Catalog, Hit, Limit, Policy, Query, Tool,
     rules::{self, Earlier, Refusal},
 };
 
@@ -168,24 +168,16 @@ impl Examiner<'_> {
                 "usage: search_tools(query: str, limit: int = 5, regex: bool = False)",
             );
         };
-        // More than is asked for, because tools that code cannot call are left out.
-        let wanted = limit.min(MOST_HITS);
-        let search = if is_regex {
-            Catalog::search_regex
-        } else {
-            Catalog::search
-        };
-        match search(&self.tools, &query, wanted + 20) {
+        let query = Query::new(query, limit.min(MOST_HITS)).regex(is_regex);
+        match self.tools.find(query.callable_from_code()) {
             Ok(hits) => {
-                let callable = hits
-                    .into_iter()
-                    .filter_map(|hit| Some((hit.python_name?, hit.definition)));
-                protocol::accepted(
-                    callable
-                        .map(|(name, definition)| Found { name, definition })
-                        .take(wanted)
-                        .collect::<Vec<_>>(),
-                )
+                let found = |hit: Hit| {
+                    Some(Found {
+                        name: hit.python_name?,
+                        definition: hit.definition,
+                    })
+                };
+                protocol::accepted(Vec::from_iter(hits.into_iter().filter_map(found)))
             }
             Err(error) => protocol::refused("argument", &error.to_string()),
         }

@@ -7,11 +7,11 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use toolcell_gateway::ApiError;
 use toolcell_gateway::embedded::Conversations;
+use toolcell_json::to_text;
 
 use super::referee::Referee;
 use super::scripted::search_missed;
 use crate::Error;
-use crate::tokens::json_text;
 
 #[derive(Serialize)]
 pub(super) struct Request<'a> {
@@ -152,7 +152,7 @@ async fn send(
     request: &Request<'_>,
 ) -> Result<(Response, Vec<Block>), String> {
     let response = gateway
-        .create_message(&json_text(request))
+        .create_message(&to_text(request))
         .await
         .map_err(|error| reason(&error))?;
     let response: Response = serde_json::from_str(&response).map_err(|error| error.to_string())?;

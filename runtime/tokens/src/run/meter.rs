@@ -76,7 +76,7 @@ impl Meter {
             .messages
             .iter()
             .try_for_each(|message| reader.message(message))?;
-        let tools = tokens::json_text(&request.tools);
+        let tools = toolcell_json::to_text(&request.tools);
         let mut record = self.record();
         let unchanged = record.turns.last().filter(|_| record.last_tools == tools);
         let shared = unchanged.map_or_else(

@@ -4,9 +4,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use toolcell::{Catalog, CellResult, Convention, Runtime, Session};
+use toolcell_json::to_text;
 
 use crate::task::KIT;
-use crate::tokens::json_text;
 use crate::{Error, Task};
 
 pub(super) struct Referee<'a> {
@@ -117,7 +117,7 @@ async fn ask<T: DeserializeOwned>(
     arguments: &impl Serialize,
 ) -> Result<T, Error> {
     session
-        .write_file(".request", json_text(&(verb, arguments)).as_bytes())
+        .write_file(".request", to_text(&(verb, arguments)).as_bytes())
         .await?;
     let result = session
         .start("import referee; referee.serve()")

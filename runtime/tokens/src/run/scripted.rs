@@ -14,11 +14,11 @@ use tokio::sync::Mutex;
 use toolcell::{Call, Session, Step};
 use toolcell_gateway::ApiError;
 use toolcell_gateway::embedded::Model;
+use toolcell_json::to_text;
 
 use crate::Mode;
 use crate::mode::{CODE_TOOL, SEARCH_TOOL};
 use crate::task::Cell;
-use crate::tokens::json_text;
 
 pub(super) struct Scripted(Mutex<Player>);
 
@@ -124,7 +124,7 @@ impl Model for Scripted {
             } else {
                 "tool_use"
             };
-            Ok(json_text(&Response {
+            Ok(to_text(&Response {
                 content,
                 stop_reason,
             }))
@@ -167,7 +167,7 @@ impl Player {
                 }
                 // A JSON string is also a Python one.
                 Some(cell) if cell.is_reading => {
-                    format!("output = {}\n{}", json_text(&self.output), cell.code)
+                    format!("output = {}\n{}", to_text(&self.output), cell.code)
                 }
                 Some(cell) if self.mode.runs_code() => {
                     self.awaited = Awaited::Script;

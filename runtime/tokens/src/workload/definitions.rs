@@ -196,5 +196,5 @@ pub fn qualify_by_server(json: &str) -> Cow<'_, str> {
             entry["name"] = to_raw_value(&format!("{server}__{name}")).expect("a string is JSON");
         }
     }
-    tokens::json_text(&entries).into()
+    toolcell_json::to_text(&entries).into()
 }

@@ -10,7 +10,7 @@ use toolcell::Catalog;
 use super::definitions::{code_overhead, direct_tokens};
 use crate::cost::{self, Turn, Usage};
 use crate::messages::{Kind, Part, Reader, parse};
-use crate::{Assumptions, Error, tokens};
+use crate::{Assumptions, Error};
 
 /// An analysis of recorded conversations.
 #[derive(Debug, Default, Serialize)]
@@ -192,7 +192,7 @@ impl Transcripts {
         self.uncounted_blocks += reader.uncounted;
         let mut definitions = given.to_vec();
         if let Some(tools) = record.tools.filter(|tools| !tools.is_empty()) {
-            let catalog = Catalog::from_json(&tokens::json_text(&tools))
+            let catalog = Catalog::from_json(&toolcell_json::to_text(&tools))
                 .map_err(|fault| format!("tools: {fault}"))?;
             let called: HashSet<_> = reader
                 .parts
