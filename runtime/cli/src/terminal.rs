@@ -1,5 +1,5 @@
 //! Everything that the command prints goes through here, so that text from a script, a tool or
-//! a file can neither drive a terminal nor pass for a line of ours.
+//! a file can neither control a terminal nor imitate a line of ours.
 
 use std::borrow::Cow;
 use std::fmt::{self, Display};

@@ -8,7 +8,7 @@ use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 pub(super) enum Kind {
     /// A word, a part of an identifier, or two adjacent characters of a script without spaces.
     Word,
-    /// A camel-case word as a whole, so that `GitHub` and `github` meet.
+    /// A camel-case word as a whole, so that `GitHub` matches `github`.
     Joined,
     /// Too little to mean much: one Han character of several, or hiragana, which is mostly grammar.
     Fragment,
