@@ -5,7 +5,8 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use toolcell::Runtime;
 
-use crate::gateway::{Client, Gateway};
+use crate::client::Client;
+use crate::gateway::Gateway;
 use crate::json::to_text;
 use crate::messages::{self, Listener, Request};
 use crate::upstream::{HttpUpstream, Upstream};

@@ -79,6 +79,10 @@ impl ApiError {
         Self::new(502, message)
     }
 
+    pub(crate) fn panicked() -> Self {
+        Self::new(500, "The gateway failed while handling the request.")
+    }
+
     pub(crate) fn retry_soon(status: u16, message: impl Into<String>) -> Self {
         Self {
             headers: vec![("retry-after", "1".into())],

@@ -1,6 +1,5 @@
 //! What every request goes through: who may ask, how much at once, and how errors look.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,16 +12,25 @@ use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
-use tokio::sync::OwnedSemaphorePermit;
-use tokio::task::JoinHandle;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tracing::Instrument;
 
-use super::App;
-use crate::gateway::{Client, Gateway};
+use crate::client::{Client, is_loopback};
+use crate::gateway::Gateway;
 use crate::{ApiError, ids};
 
 /// How long a client may take to send its body while it holds a permit.
 const BODY_TIME: Duration = Duration::from_secs(120);
+
+/// The state of the router.
+#[derive(Clone)]
+pub(super) struct App {
+    pub(super) gateway: Arc<Gateway>,
+    /// Digests of the accepted keys. Comparing digests tells a guesser nothing by its timing.
+    pub(super) owners: Arc<[String]>,
+    /// One permit for each request in progress.
+    pub(super) permits: Arc<Semaphore>,
+}
 
 pub(super) async fn guard(State(app): State<App>, mut request: Request, next: Next) -> Response {
     let (id, started) = (ids::random("req_"), Instant::now());
@@ -124,14 +132,6 @@ fn identify(app: &App, headers: &HeaderMap, request_id: &str) -> Result<Client, 
     })
 }
 
-pub(crate) fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host
-            .trim_matches(['[', ']'])
-            .parse()
-            .is_ok_and(|ip: IpAddr| ip.is_loopback())
-}
-
 /// A request that has been let in and read.
 pub(super) struct Admitted {
     pub(super) gateway: Arc<Gateway>,
@@ -196,20 +196,12 @@ impl Admitted {
     {
         let permit = self.permit.clone();
         let work = work(self).in_current_span();
-        joined(tokio::spawn(async move {
+        let task = tokio::spawn(async move {
             let _permit = permit;
             work.await
-        }))
+        });
+        async { task.await.map_err(|_| ApiError::panicked())? }
     }
-}
-
-async fn joined<T>(task: JoinHandle<Result<T, ApiError>>) -> Result<T, ApiError> {
-    task.await.unwrap_or_else(|_| {
-        Err(ApiError::new(
-            500,
-            "The gateway failed while handling the request.",
-        ))
-    })
 }
 
 async fn read_body(body: Body, declared: Option<u64>, limit_mib: u32) -> Result<Bytes, ApiError> {

@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use toolcell::Runtime;
 use toolcell_mcp::McpServers;
 
-pub(crate) use guard::is_loopback;
+use guard::App;
 
 use crate::gateway::Gateway;
 use crate::json::{Object, object};
@@ -32,15 +32,6 @@ pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
     app: App,
-}
-
-#[derive(Clone)]
-struct App {
-    gateway: Arc<Gateway>,
-    /// Digests of the accepted keys. Comparing digests tells a guesser nothing by its timing.
-    owners: Arc<[String]>,
-    /// One permit for each request in progress.
-    permits: Arc<Semaphore>,
 }
 
 impl Server {

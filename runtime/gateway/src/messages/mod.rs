@@ -23,7 +23,8 @@ pub(crate) use search::keyword_search_tool;
 pub(crate) use toolset::ToolsetCache;
 
 use crate::ApiError;
-use crate::gateway::{Client, Gateway};
+use crate::client::Client;
+use crate::gateway::Gateway;
 use crate::json::Object;
 use crate::upstream::Upstream;
 use turn::Turn;

@@ -10,8 +10,8 @@ use reqwest::header::CONTENT_TYPE;
 use reqwest::{Response, Url};
 
 use super::{ModelTurn, Progress, TurnBuilder, anthropic, openai};
+use crate::client::Client;
 use crate::embedded::Model;
-use crate::gateway::Client;
 use crate::json::{Object, compact, to_text};
 use crate::{ApiError, Config, Error, UpstreamApi, error};
 
@@ -44,7 +44,7 @@ impl HttpUpstream {
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(Duration::from_secs(10))
             .read_timeout(Duration::from_secs(config.upstream_timeout_seconds.into()));
-        if endpoint.host_str().is_some_and(crate::http::is_loopback) {
+        if endpoint.host_str().is_some_and(crate::client::is_loopback) {
             http = http.no_proxy();
         }
         Ok(Self {

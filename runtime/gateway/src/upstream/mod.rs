@@ -13,8 +13,8 @@ pub(crate) use http::HttpUpstream;
 pub(crate) use turn::{ModelTurn, Progress, TurnBuilder};
 
 use crate::ApiError;
+use crate::client::Client;
 use crate::embedded::Model;
-use crate::gateway::Client;
 use crate::json::{Object, compact, object, to_text};
 
 pub(crate) enum Upstream {

@@ -1,0 +1,28 @@
+//! Runs computation on other threads, so that it does not hold up the requests on the executor.
+
+use tracing::Span;
+
+use crate::ApiError;
+
+/// Input under this size takes about a millisecond to read, which is not worth a change of thread.
+const SMALL_BYTES: usize = 64 << 10;
+
+/// Runs `work` on the blocking pool. If it panics, the request gets a 500.
+pub(crate) async fn run<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, ApiError> {
+    let span = Span::current();
+    let task = tokio::task::spawn_blocking(move || span.in_scope(work));
+    task.await.map_err(|_| ApiError::panicked())
+}
+
+/// As [`run`], for work that takes time in proportion to `bytes`. Small work is done in place.
+pub(crate) async fn run_if_large<T: Send + 'static>(
+    bytes: usize,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, ApiError> {
+    if bytes < SMALL_BYTES {
+        return Ok(work());
+    }
+    run(work).await
+}
