@@ -4,6 +4,7 @@
 //! ordinary tools. Results of calls made by a script go to that script and never to the model.
 
 mod blocking;
+mod catalogs;
 mod client;
 mod config;
 mod containers;

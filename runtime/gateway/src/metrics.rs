@@ -77,7 +77,12 @@ impl Metrics {
                 seconds(),
             ),
             model_seconds: add(all, "model_seconds", "Time of one model turn", seconds()),
-            store_seconds: add(all, "store_seconds", "Time to store one step", seconds()),
+            store_seconds: add(
+                all,
+                "store_seconds",
+                "Time of one commit to the store",
+                seconds(),
+            ),
             requests_in_flight: add(
                 all,
                 "requests_in_flight",
@@ -99,7 +104,7 @@ impl Metrics {
             session_memory_bytes: add(
                 all,
                 "session_memory_bytes",
-                "Memory of live sessions",
+                "Memory that counts against runtime_memory_mib",
                 Gauge::default(),
             ),
             registry,

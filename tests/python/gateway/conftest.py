@@ -1,5 +1,6 @@
 import pytest
 
+from .database import PostgreSQL, SQLite
 from .process import Gateway
 from .upstream import Upstream
 
@@ -34,3 +35,36 @@ def gateway(request, serve):
 @pytest.fixture(params=[False, True], ids=["whole", "streamed"])
 def stream(request):
     return request.param
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request):
+    return request.getfixturevalue("postgres") if request.param == "postgres" else None
+
+
+@pytest.fixture
+def own_postgres(postgres):
+    made = PostgreSQL(postgres)
+    yield made
+    made.drop()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, tmp_path):
+    """A store that no other test uses, so it can be measured and broken."""
+    if request.param == "postgres":
+        return request.getfixturevalue("own_postgres")
+    return SQLite(tmp_path / "store.db")
+
+
+@pytest.fixture
+def policy(tmp_path):
+    """Writes a policy with these limits, and returns its path."""
+
+    def write(rules="", **limits):
+        lines = [f"{name} = {value}" for name, value in limits.items()]
+        path = tmp_path / "policy.toml"
+        path.write_text("\n".join(["[limits]", *lines, rules]))
+        return path
+
+    return write

@@ -52,7 +52,10 @@ class Gateway:
     def start(self):
         with self.log.open("w") as log:
             command = [*self.command, "--listen", f"127.0.0.1:{self.port}"]
-            self.process = subprocess.Popen(command, stderr=log, env=self.env)
+            # SIGXFSZ stays ignored, so a write past a limit on file size fails as on a full disk.
+            self.process = subprocess.Popen(
+                command, stderr=log, env=self.env, restore_signals=False
+            )
 
         def listening():
             assert self.process.poll() is None, self.log.read_text()

@@ -1,7 +1,6 @@
 """The store: restarts, replicas, outages and kill -9, on SQLite and on PostgreSQL."""
 
 import http.client
-import os
 import random
 import socket
 import sqlite3
@@ -10,8 +9,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from urllib.parse import urlsplit
-
-import pytest
 
 from .chat import CODE, LOOKUP, Chat, output
 from .process import wait_until
@@ -26,18 +23,6 @@ token = f"{{uuid.uuid4()}}@{{time.time()}}"
 receipts = [await lookup({{"key": f"{{step}} {{token}}"}}) for step in range({STEPS})]
 print(*receipts)
 """
-
-
-@pytest.fixture
-def postgres():
-    return os.environ.get("TOOLCELL_TEST_POSTGRES") or pytest.skip(
-        "TOOLCELL_TEST_POSTGRES is not set; `.ci/postgres.sh start` prints a URL for it"
-    )
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def store(request):
-    return request.getfixturevalue("postgres") if request.param == "postgres" else None
 
 
 def write_script_then_answer(request):

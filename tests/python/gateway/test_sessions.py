@@ -1,46 +1,12 @@
 """The sessions API, with every response checked against its OpenAPI document."""
 
-import re
+import json
 import time
 
-import jsonschema
 import pytest
 
-from .chat import tool
-
-TOOLS = [
-    tool("lookup", "Look up a record."),
-    tool("refund", "Refund an order.", defer_loading=True),
-]
-
-
-class Session:
-    def __init__(self, gateway, **setup):
-        self.gateway, self.path = gateway, "/v1/sessions"
-        self.document = gateway.send("GET", "/openapi.json").json
-        self.created = self.send("POST", "", {"tools": TOOLS, **setup}).json
-        self.path += f"/{self.created['id']}"
-
-    def send(self, method, path, body=None, **options):
-        response = self.gateway.send(method, self.path + path, body, **options)
-        route = re.sub(r"session_\w+", "{id}", re.sub("files/.*", "files/{path}", self.path + path))
-        operation = self.document["paths"][route][method.lower()]
-        failure = self.document["components"]["responses"]["Error"]
-        described = (
-            operation["responses"][str(response.status)] if response.status < 300 else failure
-        )
-        if content := described.get("content", {}).get("application/json"):
-            jsonschema.validate(
-                response.json, content["schema"] | {"components": self.document["components"]}
-            )
-        return response
-
-    def run(self, code, **fields):
-        return self.send("POST", "/cells", {"code": code, **fields}).json
-
-    def resume(self, *answers):
-        results = [{"tool_use_id": made["id"], **answer} for made, answer in answers]
-        return self.send("POST", "/resume", {"results": results}).json
+from .chat import LOOKUP, WEATHER
+from .session import Session
 
 
 @pytest.fixture
@@ -107,6 +73,32 @@ def test_search(session):
     [found] = session.send("POST", "/search", {"query": "refund", "limit": 1}).json["tools"]
     assert found["name"] == "refund" and "def refund(" in found["definition"]
     assert session.send("POST", "/search", {"query": "[", "regex": True}).status == 400
+
+
+def test_search_gives_a_direct_tool_a_definition(serve):
+    session = Session(serve(api=None), tools=[LOOKUP, WEATHER])
+    session.gateway.restart()
+    [found] = session.send("POST", "/search", {"query": "forecast", "limit": 1}).json["tools"]
+    assert json.loads(found["definition"])["input_schema"] == WEATHER["input_schema"]
+    assert session.gateway.metric("restores_total") == 0
+
+
+def test_the_deadline_includes_the_expiry_of_calls(serve, policy):
+    session = Session(serve("--policy", policy(call_seconds=1000), api=None))
+    first = session.run("await lookup()")["deadline_seconds"]
+    time.sleep(0.5)
+    session.gateway.restart()
+    assert 0 < session.send("GET", "").json["deadline_seconds"] < first - 0.4 < 1000
+    assert session.cancel()["deadline_seconds"] is None
+
+
+def test_a_call_expires_while_the_gateway_is_down(serve, policy):
+    session = Session(serve("--policy", policy(call_seconds=1), api=None))
+    step = session.run("await lookup()")
+    session.gateway.kill()
+    time.sleep(step["deadline_seconds"] + 0.05)
+    session.gateway.start()
+    assert "TimeoutError" in session.answer(step, "late")["result"]["stderr"]
 
 
 def test_a_convention_is_kept(serve):

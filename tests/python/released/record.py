@@ -18,10 +18,10 @@ from contextlib import closing
 from pathlib import Path
 
 from gateway.chat import Chat
+from gateway.database import PostgreSQL
 from gateway.process import Gateway
 from gateway.upstream import Upstream, code, text
 
-from .databases import new_database
 from .support import CASES, command_surface, python_surface, read, run, run_case
 
 TOOLS = [
@@ -125,7 +125,7 @@ def main(name, binary, postgres):
     with closing(sqlite3.connect(folder / "store.db")) as database:
         (release / "sqlite.sql").write_text("\n".join(database.iterdump()) + "\n")
 
-    url = new_database(postgres)
+    url = PostgreSQL(postgres).url
     write("postgres-client.json", fill_store(binary, folder, url)[0])
     dump = subprocess.check_output(["pg_dump", "--inserts", "--no-owner", url], text=True)
     statements = [line for line in dump.splitlines() if line[:2] not in ("", "--", "\\r", "\\u")]

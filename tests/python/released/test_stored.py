@@ -8,10 +8,10 @@ import time
 from contextlib import closing
 
 import pytest
+from gateway.database import PostgreSQL, psql
 from gateway.process import Gateway
 from gateway.upstream import Upstream, text
 
-from .databases import new_database, psql
 from .support import CASES, RELEASES, each_release, read, run_case
 
 CHECKPOINTS = [
@@ -46,7 +46,7 @@ def opened(request, release, toolcell_binary, tmp_path):
     held = read(release / f"{request.param}-client.json")
     dump = as_if_written_now((release / f"{request.param}.sql").read_text(), held["now"])
     if request.param == "postgres":
-        store = new_database(request.getfixturevalue("postgres"))
+        store = PostgreSQL(request.getfixturevalue("postgres")).url
         psql(store, dump)
     else:
         store = None

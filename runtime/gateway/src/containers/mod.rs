@@ -1,40 +1,35 @@
-//! Containers: sandbox sessions that live in the store.
+//! Containers: sandbox sessions that are kept in the store.
 //!
-//! A container is its stored steps; a session in memory is only a cache of them. A script has no
-//! effect but the calls in a response, and a response is sent only once its step is stored under
-//! the next version number. So two processes may both compute a step, but only one publishes it.
+//! A container is its commits; a session in memory is only a cache of them. A script has no
+//! effect but the calls in a response, and a response is sent only once it is committed under the
+//! next version number. So two processes may both compute a step, but only one can report it.
 
+mod aliases;
+mod cache;
 mod container;
 mod database;
+mod loaded;
+mod shared;
+mod state;
 mod store;
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use toolcell::Runtime;
 
-pub(crate) use container::Container;
-use container::Live;
-use store::{Store, in_time};
+use cache::Cache;
+pub(crate) use container::{Container, IfInterrupted};
+use shared::Shared;
+use state::now;
+pub(crate) use state::{StoredPending, read_stored};
+use store::Store;
 
+use crate::catalogs::Catalogs;
 use crate::metrics::Metrics;
-use crate::{ApiError, Config, Error, ids};
+use crate::{ApiError, Config, Error, blocking, ids};
 
-/// How long an idle container stays in memory.
-const CACHE_TIME: Duration = Duration::from_secs(600);
-
-/// Its lock makes the requests of one process take turns on a container.
-type Slot = Arc<tokio::sync::Mutex<Option<Live>>>;
-
-pub(crate) struct Containers {
-    store: Store,
-    runtime: Runtime,
-    metrics: Arc<Metrics>,
-    time_to_live: Duration,
-    capacity: usize,
-    cache: Mutex<HashMap<String, (Slot, Instant)>>,
-}
+pub(crate) struct Containers(Arc<Shared>);
 
 impl Containers {
     pub(crate) async fn new(
@@ -42,38 +37,68 @@ impl Containers {
         runtime: Runtime,
         metrics: Arc<Metrics>,
     ) -> Result<Self, Error> {
-        Ok(Self {
+        let time_to_live = Duration::from_secs(config.container_ttl_seconds.into());
+        let shared = Arc::new(Shared {
             store: Store::open(config.store.as_deref()).await?,
+            cache: Cache::new(config.cached_containers as usize, time_to_live),
+            catalogs: Catalogs::new(runtime.clone()),
             runtime,
             metrics,
-            time_to_live: Duration::from_secs(config.container_ttl_seconds.into()),
-            capacity: config.cached_containers as usize,
-            cache: Mutex::default(),
-        })
+            time_to_live,
+        });
+        let reclaimer = Arc::downgrade(&shared);
+        shared.runtime.add_reclaimer(reclaimer);
+        Ok(Self(shared))
+    }
+
+    pub(crate) fn catalogs(&self) -> &Catalogs {
+        &self.0.catalogs
     }
 
     /// A new container, which exists for others once it is committed.
     pub(crate) async fn create(&self, prefix: &str, owner: &str, request: &str) -> Container<'_> {
         let id = ids::random(prefix);
-        let live = self.slot(&id, owner).lock_owned().await;
-        Container::new(self, id, owner, request, live)
+        let place = self.0.cache.join_queue(&id, owner);
+        Container::new(&self.0, &id, owner, request, place).await
     }
 
-    /// Waits for its turn on a container. `request` is the key under which responses are remembered.
-    /// `None` if the container is unknown, expired or another owner's: a client cannot tell which.
+    /// Waits until no other request has the container. `request` is the key under which responses
+    /// are remembered. `None` if the container is unknown, expired or another owner's: a client
+    /// cannot tell which.
     pub(crate) async fn open(
         &self,
         id: &str,
         owner: &str,
         request: &str,
     ) -> Result<Option<Container<'_>>, ApiError> {
-        if id.len() > 64 || !id.chars().all(ids::is_name_character) {
+        if !is_id(id) {
             return Ok(None);
         }
-        let live = self.slot(id, owner).lock_owned().await;
-        let head = in_time(self.store.head(id, owner, request, now())).await?;
-        head.map(|head| Container::new(self, id.to_owned(), owner, request, live).at(head))
-            .transpose()
+        let place = self.0.cache.join_queue(id, owner);
+        let container = Container::new(&self.0, id, owner, request, place).await;
+        container.read_head().await
+    }
+
+    /// As [`Self::open`], but interrupts the requests that are ahead of this one, and this one too.
+    pub(crate) async fn open_to_cancel(
+        &self,
+        id: &str,
+        owner: &str,
+        request: &str,
+    ) -> Result<Option<Container<'_>>, ApiError> {
+        if !is_id(id) {
+            return Ok(None);
+        }
+        let place = self.0.cache.join_queue(id, owner);
+        place.interrupt_queue();
+        let container = Container::new(&self.0, id, owner, request, place).await;
+        container.read_head().await
+    }
+
+    /// Deletes a container and stops its script, without waiting for a request that has it open.
+    /// False if [`Self::open`] would not have found it.
+    pub(crate) async fn delete(&self, id: &str, owner: &str) -> Result<bool, ApiError> {
+        Ok(is_id(id) && self.0.delete(id, owner).await?)
     }
 
     /// The container in which a cell was started.
@@ -82,7 +107,7 @@ impl Containers {
         owner: &str,
         cell: &str,
     ) -> Result<Option<String>, ApiError> {
-        Ok(in_time(self.store.find_alias(&cell_alias(owner, cell))).await?)
+        Ok(self.0.store.find_alias(&aliases::cell(owner, cell)).await?)
     }
 
     /// The container of an earlier attempt at a request that names none. Any attempt claims one that
@@ -93,15 +118,18 @@ impl Containers {
         request: &str,
         is_retry: bool,
     ) -> Result<Option<String>, ApiError> {
-        let latest = latest_alias(owner, request);
-        if let Some(id) = in_time(self.store.take_alias(&request_alias(owner, request))).await? {
-            in_time(self.store.move_alias(&latest, &id)).await?;
+        let (store, latest) = (&self.0.store, aliases::latest(owner, request));
+        if let Some(id) = store
+            .take_alias(&aliases::abandoned(owner, request))
+            .await?
+        {
+            store.move_alias(&latest, &id).await?;
             return Ok(Some(id));
         }
-        let found = in_time(self.store.find_alias(&latest)).await?;
+        let found = store.find_alias(&latest).await?;
         if found.is_some() && !is_retry {
-            // Retries from now on are of this attempt, not of that one.
-            in_time(self.store.take_alias(&latest)).await?;
+            // Later retries are of this attempt, not of that one.
+            store.take_alias(&latest).await?;
             return Ok(None);
         }
         Ok(found)
@@ -114,17 +142,19 @@ impl Containers {
         owner: &str,
         request: &str,
     ) -> Result<(), ApiError> {
-        Ok(in_time(self.store.add_alias(&request_alias(owner, request), id)).await?)
+        let alias = aliases::abandoned(owner, request);
+        Ok(self.0.store.add_alias(&alias, id).await?)
     }
 
     /// Trims the cache and deletes expired containers, for as long as it is polled.
     pub(crate) async fn maintain(&self) {
         loop {
-            tokio::time::sleep(self.time_to_live.min(Duration::from_secs(5))).await;
-            self.trim_cache();
+            tokio::time::sleep(self.0.time_to_live.min(Duration::from_secs(5))).await;
+            let shared = self.0.clone();
+            let _ = blocking::run(move || shared.cache.trim()).await;
             let cutoff = now();
             loop {
-                match in_time(self.store.delete_expired(cutoff)).await {
+                match self.0.store.delete_expired(cutoff).await {
                     Ok(true) => continue,
                     Ok(false) => break,
                     Err(error) => break tracing::warn!(%error, "cannot delete expired containers"),
@@ -133,71 +163,20 @@ impl Containers {
         }
     }
 
+    /// Fails if a commit would.
     pub(crate) async fn check_store(&self) -> Result<(), ApiError> {
-        Ok(in_time(self.store.ping()).await?)
+        Ok(self.0.store.check_writing().await?)
     }
 
     pub(crate) fn cached(&self) -> usize {
-        self.cache().len()
+        self.0.cache.len()
     }
 
     pub(crate) async fn close(&self) {
-        self.store.close().await;
-    }
-
-    fn slot(&self, id: &str, owner: &str) -> Slot {
-        let mut cache = self.cache();
-        // With the owner in the key, a stranger who knows the id cannot even queue for it.
-        let (slot, used) = cache
-            .entry(format!("{owner}/{id}"))
-            .or_insert_with(|| (Slot::default(), Instant::now()));
-        *used = Instant::now();
-        slot.clone()
-    }
-
-    fn trim_cache(&self) {
-        let mut cache = self.cache();
-        let mut uses: Vec<Instant> = cache.values().map(|(_, used)| *used).collect();
-        uses.sort_unstable_by(|a, b| b.cmp(a));
-        let overflow = uses.get(self.capacity).copied();
-        let evicted: Vec<_> = cache
-            .extract_if(|_, (slot, used)| {
-                let unused = (Arc::strong_count(slot) == 1)
-                    .then(|| slot.try_lock().ok())
-                    .flatten();
-                match unused.as_deref() {
-                    None => false,
-                    Some(None) => true,
-                    Some(Some(_)) if used.elapsed() > self.time_to_live => true,
-                    Some(Some(live)) => {
-                        live.is_stored() && (used.elapsed() > CACHE_TIME || Some(*used) <= overflow)
-                    }
-                }
-            })
-            .collect();
-        // Closing sessions takes time, which is not spent under the lock.
-        drop(cache);
-        drop(evicted);
-    }
-
-    fn cache(&self) -> MutexGuard<'_, HashMap<String, (Slot, Instant)>> {
-        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.store.close().await;
     }
 }
 
-fn cell_alias(owner: &str, cell: &str) -> String {
-    ids::digest(["cell", owner, cell])
-}
-
-fn request_alias(owner: &str, request: &str) -> String {
-    ids::digest(["request", owner, request])
-}
-
-fn latest_alias(owner: &str, request: &str) -> String {
-    ids::digest(["latest", owner, request])
-}
-
-/// Milliseconds since 1970.
-fn now() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
+fn is_id(text: &str) -> bool {
+    text.len() <= 64 && text.chars().all(ids::is_name_character)
 }

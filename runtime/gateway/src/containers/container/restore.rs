@@ -1,0 +1,140 @@
+//! Brings a container's session into memory.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use toolcell::{Catalog, Session, Step};
+use tracing::Span;
+
+use super::cells::cell_span;
+use super::{Container, IfInterrupted};
+use crate::ApiError;
+use crate::containers::loaded::Loaded;
+use crate::containers::state::{State, time_since};
+
+/// Only a replay can tell what a cancelled cell had printed, so a cancel waits this long for one.
+const REPLAY_BEFORE_CANCEL: Duration = Duration::from_millis(250);
+
+enum Restored {
+    Replayed(Session, Step),
+    Cancelled(Session, Step),
+    /// The reason that a session which existed is gone.
+    Lost(&'static str),
+    NoSession,
+}
+
+impl Container<'_> {
+    /// Brings the session into memory with these tools, which the cache of catalogs has under
+    /// `tools_digest`. If it cannot be restored, an empty one takes its place and the reason is returned.
+    pub(crate) async fn load(
+        &mut self,
+        tools: &Catalog,
+        tools_digest: &str,
+    ) -> Result<Option<&'static str>, ApiError> {
+        self.load_or(IfInterrupted::Retry, tools, tools_digest)
+            .await
+    }
+
+    pub(crate) async fn load_or(
+        &mut self,
+        if_interrupted: IfInterrupted,
+        tools: &Catalog,
+        tools_digest: &str,
+    ) -> Result<Option<&'static str>, ApiError> {
+        let shared = self.shared;
+        if let Some(loaded) = self.loaded.as_mut() {
+            if loaded.tools_digest != tools_digest {
+                loaded.session.set_tools(tools);
+                loaded.cached_tools = shared.catalogs.hold(tools_digest);
+                tools_digest.clone_into(&mut loaded.tools_digest);
+            }
+            return Ok(None);
+        }
+        let (session, step, version, loss) = match self.restore(tools, if_interrupted).await? {
+            Restored::Replayed(session, step) => (session, Some(step), Some(self.version), None),
+            Restored::Cancelled(session, step) => (session, Some(step), None, None),
+            Restored::Lost(reason) => (self.start_anew(tools), None, None, Some(reason)),
+            Restored::NoSession => (self.start_anew(tools), None, None, None),
+        };
+        *self.loaded = Some(Loaded {
+            session,
+            step,
+            version,
+            only_copy: None,
+            failed_commit: None,
+            tools_digest: tools_digest.to_owned(),
+            cached_tools: shared.catalogs.hold(tools_digest),
+            cell_span: self.waiting_cell().map_or_else(Span::none, cell_span),
+            call_spans: HashMap::new(),
+        });
+        Ok(loss)
+    }
+
+    fn start_anew(&mut self, tools: &Catalog) -> Session {
+        self.state = State {
+            created_at: self.state.created_at,
+            journal_from: Some(self.version + 1),
+            ..State::default()
+        };
+        self.shared.runtime.session(tools)
+    }
+
+    async fn restore(
+        &self,
+        tools: &Catalog,
+        if_interrupted: IfInterrupted,
+    ) -> Result<Restored, ApiError> {
+        let (store, runtime) = (&self.shared.store, &self.shared.runtime);
+        let Some(first) = self.state.journal_from else {
+            return Ok(Restored::NoSession);
+        };
+        if self.state.journal_full {
+            let reason = "it had grown too large to store, and this process does not have it";
+            return Ok(Restored::Lost(reason));
+        }
+        let checkpoint = store.checkpoint(&self.id, first, self.version).await?;
+        if checkpoint.is_empty() {
+            // Since the head was read, the container was deleted or its increments were replaced.
+            return Err(ApiError::lost_race());
+        }
+        self.shared.metrics.restores.inc();
+        let interrupted = async {
+            self.place.interrupted.cancelled().await;
+            if if_interrupted == IfInterrupted::CancelCell && self.waiting_cell().is_some() {
+                tokio::time::sleep(REPLAY_BEFORE_CANCEL).await;
+            }
+        };
+        // Dropping a restore stops its replay.
+        let replayed = tokio::select! {
+            biased;
+            () = interrupted => None,
+            replayed = runtime.restore(&checkpoint, tools) => Some(replayed),
+        };
+        let restored = match (replayed, if_interrupted) {
+            (Some(replayed), _) => replayed.map(|(session, mut step)| {
+                let issued = &self.state.issued;
+                session.backdate(&mut step, |call| {
+                    issued.get(&call.id).copied().map(time_since)
+                });
+                Restored::Replayed(session, step)
+            }),
+            (None, IfInterrupted::CancelCell) => {
+                let restored = runtime.restore_cancelled(&checkpoint, tools).await;
+                restored.map(|(session, step)| Restored::Cancelled(session, step))
+            }
+            (None, IfInterrupted::Retry) => return Err(ApiError::lost_race()),
+        };
+        restored.or_else(|error| match error {
+            // A replica of a newer release may be able to read it, so it is left as it is.
+            toolcell::Error::Checkpoint(error) => Err(ApiError::new(
+                500,
+                format!("This container cannot be read: {error}"),
+            )),
+            toolcell::Error::Diverged { .. } => {
+                tracing::warn!("a container diverged on replay and was reset");
+                Ok(Restored::Lost("replaying it took another course"))
+            }
+            error => Err(error.into()),
+        })
+    }
+}

@@ -1,0 +1,54 @@
+//! What is stored for a container beside its journal and its responses.
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::ApiError;
+
+/// It is rewritten at each commit, so it stays small. A replica of an earlier release drops the
+/// fields that it does not know, so the default of each must be safe.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct State {
+    pub(super) created_at: i64,
+    /// The version at which the session's checkpoint starts, once there is a session.
+    pub(super) journal_from: Option<i64>,
+    /// The journal outgrew its budget: the session lasts only as long as the process that has it.
+    pub(super) journal_full: bool,
+    pub(super) has_run: bool,
+    /// The cell that is waiting for results.
+    pub(super) cell: Option<String>,
+    /// When each pending call was handed out.
+    pub(super) issued: IndexMap<String, i64>,
+    pub(super) pending: Option<StoredPending>,
+    /// The latest cells that were cancelled so that another could run.
+    pub(super) displaced: Vec<String>,
+    /// The request that made the latest commit.
+    pub(super) last_request: String,
+}
+
+/// Where the sessions API has stored the calls that its latest response lists as pending.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StoredPending {
+    /// The version of the last response that is stored whole. Those after it hold only changes.
+    pub(crate) since: i64,
+    /// Of the list that they add up to.
+    pub(crate) digest: String,
+}
+
+/// Milliseconds since 1970.
+pub(super) fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+pub(super) fn time_since(milliseconds: i64) -> Duration {
+    Duration::from_millis((now() - milliseconds).try_into().unwrap_or(0))
+}
+
+pub(crate) fn read_stored<T: DeserializeOwned>(text: &str) -> Result<T, ApiError> {
+    serde_json::from_str(text)
+        .map_err(|_| ApiError::new(500, "This container's stored state is damaged."))
+}

@@ -1,0 +1,405 @@
+//! The sessions API, for backends that keep their own model loop. `openapi.json` describes it.
+
+mod steps;
+mod tools;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::extract::Path;
+use axum::extract::rejection::PathRejection;
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::response::IntoResponse;
+use axum::routing::{delete, get, post};
+use axum::{Json, Router};
+use serde::Deserialize;
+use toolcell::{Call, Hit, Query, Reply, ToolResult};
+
+use super::guard::{Admitted, App};
+use crate::catalogs::Cached;
+use crate::containers::{Container, IfInterrupted};
+use crate::error::parse;
+use crate::json::{Object, compact, object, to_text};
+use crate::{ApiError, blocking, ids};
+use tools::Tools;
+
+const SESSION: &str = "session_";
+/// The key of a session's first commit, whose "response" is its [`tools::Setup`].
+const SETUP: &str = "setup";
+/// How often a request is tried when other requests keep getting ahead of it.
+const ATTEMPTS: u32 = 4;
+
+type Answer = Result<Json<Object>, ApiError>;
+type Params<T> = Result<Path<T>, PathRejection>;
+
+pub(super) fn routes() -> Router<App> {
+    Router::new()
+        .route(
+            "/v1/sessions",
+            post(|request: Admitted| request.spawn(create)),
+        )
+        .route(
+            "/v1/sessions/{id}",
+            delete(|id, request: Admitted| request.spawn(|request| remove(id, request))).get(show),
+        )
+        .route(
+            "/v1/sessions/{id}/cells",
+            post(|id, request: Admitted| request.spawn(|request| start(id, request))),
+        )
+        .route(
+            "/v1/sessions/{id}/resume",
+            post(|id, request: Admitted| request.spawn(|request| resume(id, request))),
+        )
+        .route(
+            "/v1/sessions/{id}/cancel",
+            post(|id, request: Admitted| request.spawn(|request| cancel(id, request))),
+        )
+        .route("/v1/sessions/{id}/search", post(search))
+        .route("/v1/sessions/{id}/files", get(list_files))
+        .route(
+            "/v1/sessions/{id}/files/{*path}",
+            get(read_file)
+                .put(|path, request: Admitted| request.spawn(|request| write_file(path, request))),
+        )
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Cell {
+    code: String,
+    id: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Results {
+    results: Vec<Object>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Search {
+    query: String,
+    limit: Option<usize>,
+    #[serde(default)]
+    regex: bool,
+}
+
+async fn create(request: Admitted) -> Answer {
+    let gateway = &request.gateway;
+    let json = Some(request.text()?).filter(|text| !text.is_empty());
+    let limit = gateway.runtime.policy().limits.tools;
+    let (setup, tools) = tools::read(gateway, json.unwrap_or("{}").to_owned(), limit).await?;
+    let owner = &request.client.owner;
+    let mut container = gateway.containers.create(SESSION, owner, SETUP).await;
+    container.load(&tools.catalog, &tools.digest).await?;
+    container.renew();
+    container.commit(Some(&*setup)).await?;
+    let created = object! {"id": container.id(), "expires_at": container.expires_at()};
+    let describing = blocking::run_if_large(tools.prompt.len(), move || {
+        created
+            .with("prompt", &tools.prompt)
+            .with("warnings", &tools.warnings)
+    });
+    Ok(Json(describing.await?))
+}
+
+async fn show(id: Params<String>, request: Admitted) -> Answer {
+    let id = params(id)?;
+    let showing = || async { steps::show(&open_and_load(&request, &id).await?).await };
+    retrying(showing).await.map(Json)
+}
+
+/// A container of the Messages API can be deleted here too.
+async fn remove(id: Params<String>, request: Admitted) -> Result<StatusCode, ApiError> {
+    let (containers, owner) = (&request.gateway.containers, &request.client.owner);
+    let existed = containers.delete(&params(id)?, owner).await?;
+    existed
+        .then_some(StatusCode::NO_CONTENT)
+        .ok_or_else(not_found)
+}
+
+async fn start(id: Params<String>, request: Admitted) -> Answer {
+    let (key, cell, code) = read_body(&request, |json| {
+        let Cell { code, id } = parse(json, "")?;
+        let cell = id.unwrap_or_else(|| ids::random("srvtoolu_"));
+        if cell.len() > 128 || !cell.chars().all(ids::is_name_character) {
+            return Err(ApiError::invalid(
+                "id: at most 128 letters, digits, `_` and `-` are allowed",
+            ));
+        }
+        Ok((ids::digest(["cell", &cell, &code]), cell, code))
+    })
+    .await?;
+    let mut container = open(&request, &params(id)?, &key).await?;
+    if let Some(stored) = container.take_remembered() {
+        return steps::expand(&container, stored).await.map(Json);
+    }
+    if container.waiting_cell().is_some() {
+        return Err(ApiError::conflict(
+            "A cell is waiting for results. Resume or cancel it first.",
+        ));
+    }
+    let mut container = load(&request, container, IfInterrupted::CancelCell).await?;
+    container.start(&cell, &code).await?;
+    commit(container, &[]).await.map(Json)
+}
+
+async fn resume(id: Params<String>, request: Admitted) -> Answer {
+    let (key, results) = read_body(&request, |json| {
+        let Results { results } = parse(json, "")?;
+        // With no results it fires timers, and is no retry of the last time that it did.
+        let key = if results.is_empty() {
+            ids::random("")
+        } else {
+            ids::digest(["resume", &compact(&to_text(&results))])
+        };
+        Ok((key, Arc::new(results)))
+    })
+    .await?;
+    let id = params(id)?;
+    let resuming = || async {
+        let mut container = open(&request, &id, &key).await?;
+        if let Some(stored) = container.take_remembered() {
+            return steps::expand(&container, stored).await;
+        }
+        let mut container = load(&request, container, IfInterrupted::Retry).await?;
+        let (before, was_waiting) = (pending(&container), container.waiting_cell().is_some());
+        let (calls, results) = (before.clone(), results.clone());
+        let reading = blocking::run_if_large(request.body.len(), move || replies(&calls, &results));
+        let replies = reading.await??;
+        container
+            .resume(|call| replies.get(&call.id).cloned())
+            .await?;
+        if was_waiting {
+            return commit(container, &before).await;
+        }
+        // The result is stored already.
+        container.renew();
+        container.commit(None::<&Object>).await?;
+        steps::show(&container).await
+    };
+    retrying(resuming).await.map(Json)
+}
+
+/// By call id. Results for calls that are not pending are left out.
+fn replies(pending: &[Call], results: &[Object]) -> Result<HashMap<String, Reply>, ApiError> {
+    let pending: HashMap<&str, &Call> = pending.iter().map(|call| (&*call.id, call)).collect();
+    let mut replies = HashMap::new();
+    for (index, result) in results.iter().enumerate() {
+        let refuse = |message: String| ApiError::invalid(format!("results.{index}: {message}"));
+        let id: String = result
+            .get("tool_use_id")
+            .ok_or_else(|| refuse("`tool_use_id` is required".into()))?;
+        if let Some(call) = pending.get(&*id) {
+            replies
+                .entry(id)
+                .or_insert(reply(call, result).map_err(refuse)?);
+        }
+    }
+    Ok(replies)
+}
+
+fn reply(call: &Call, result: &Object) -> Result<Reply, String> {
+    let value = result.entries().find(|(key, _)| *key == "value");
+    let text = result.raw("content").filter(|it| it.get().starts_with('"'));
+    let read = ToolResult::read(text, result.flag("is_error"), "");
+    match (value, text) {
+        (Some((_, value)), None) if !read.failed => call.reply_json(value.get()).map_err(|error| error.to_string()),
+        (None, Some(_)) if read.is_text => Ok(read.reply(call)),
+        _ => Err("give either `value`, which is any JSON, or `content`, which is a string and may have `is_error`".into()),
+    }
+}
+
+async fn cancel(id: Params<String>, request: Admitted) -> Answer {
+    let (containers, owner) = (&request.gateway.containers, &request.client.owner);
+    let id = params(id)?;
+    let cancelling = || async {
+        let opening = containers.open_to_cancel(session_id(&id)?, owner, "cancel");
+        let container = opening.await?.ok_or_else(not_found)?;
+        let is_waiting = container.waiting_cell().is_some();
+        if !is_waiting && container.session().is_none() && !container.has_outgrown_journal() {
+            return steps::show_stored(&container).await;
+        }
+        let mut container = load(&request, container, IfInterrupted::CancelCell).await?;
+        if !is_waiting {
+            return steps::show(&container).await;
+        }
+        // Without a replay, only the store knows which calls were pending.
+        let was_replayed = !pending(&container).is_empty();
+        container.cancel().await?;
+        container.renew();
+        let mut step = steps::describe(&container).await?;
+        if !was_replayed {
+            step.set_some(
+                "cancelled",
+                steps::show_stored(&container).await?.raw("pending"),
+            );
+        }
+        steps::commit(&mut container, &[], &step).await?;
+        Ok(step)
+    };
+    retrying(cancelling).await.map(Json)
+}
+
+async fn search(id: Params<String>, request: Admitted) -> Answer {
+    let search: Search = read_body(&request, |json| parse(json, "")).await?;
+    let container = open(&request, &params(id)?, "").await?;
+    let (catalog, _cached) = match container.session() {
+        Some(session) => (session.tools(), None),
+        None => {
+            let tools = stored_tools(&request, &container).await?;
+            (tools.catalog.clone(), Some(tools))
+        }
+    };
+    drop(container);
+    let query = Query::new(search.query, search.limit.unwrap_or(5)).regex(search.regex);
+    let hits = request
+        .gateway
+        .containers
+        .catalogs()
+        .search(&catalog, query)
+        .await?;
+    let hits = hits.map_err(|error| ApiError::invalid(format!("query: {error}")))?;
+    let bytes = hits.iter().map(|hit| hit.definition.len()).sum();
+    blocking::run_if_large(bytes, move || {
+        let describe = |hit: &Hit| object! {"name": hit.tool.name(), "definition": hit.definition};
+        Json(object! {"tools": hits.iter().map(describe).collect::<Vec<_>>()})
+    })
+    .await
+}
+
+async fn list_files(id: Params<String>, request: Admitted) -> Answer {
+    let id = params(id)?;
+    let listing = || async { open_and_load(&request, &id).await?.list_files().await };
+    let files: Vec<Object> = (retrying(listing).await?.iter())
+        .map(|file| object! {"path": file.path, "size": file.size})
+        .collect();
+    Ok(Json(object! {"files": files}))
+}
+
+async fn read_file(
+    path: Params<(String, String)>,
+    request: Admitted,
+) -> Result<impl IntoResponse, ApiError> {
+    let (id, path) = params(path)?;
+    let reading = || async { open_and_load(&request, &id).await?.read_file(&path).await };
+    let headers = [
+        (CONTENT_TYPE, "application/octet-stream"),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    Ok((headers, retrying(reading).await?))
+}
+
+async fn write_file(
+    path: Params<(String, String)>,
+    request: Admitted,
+) -> Result<StatusCode, ApiError> {
+    let (id, path) = params(path)?;
+    let writing = || async {
+        let mut container = open_and_load(&request, &id).await?;
+        container.write_file(&path, &request.body).await?;
+        container.renew();
+        container.commit(None::<&Object>).await
+    };
+    retrying(writing).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+async fn read_body<T: Send + 'static>(
+    request: &Admitted,
+    read: fn(&str) -> Result<T, ApiError>,
+) -> Result<T, ApiError> {
+    let json = request.text()?.to_owned();
+    blocking::run_if_large(json.len(), move || read(&json)).await?
+}
+
+/// Tries again when a cancel, or a request on another replica, got ahead of this one.
+async fn retrying<T, F>(attempt: impl Fn() -> F) -> Result<T, ApiError>
+where
+    F: Future<Output = Result<T, ApiError>>,
+{
+    for _ in 1..ATTEMPTS {
+        match attempt().await {
+            Err(error) if error.lost_race => {}
+            outcome => return outcome,
+        }
+    }
+    attempt().await
+}
+
+async fn open<'a>(request: &'a Admitted, id: &str, key: &str) -> Result<Container<'a>, ApiError> {
+    let (containers, owner) = (&request.gateway.containers, &request.client.owner);
+    let container = containers.open(session_id(id)?, owner, key).await?;
+    container.ok_or_else(not_found)
+}
+
+/// Refuses the id of a Messages API container.
+fn session_id(id: &str) -> Result<&str, ApiError> {
+    id.starts_with(SESSION).then_some(id).ok_or_else(not_found)
+}
+
+async fn open_and_load<'a>(request: &'a Admitted, id: &str) -> Result<Container<'a>, ApiError> {
+    load(request, open(request, id, "").await?, IfInterrupted::Retry).await
+}
+
+async fn load<'a>(
+    request: &Admitted,
+    mut container: Container<'a>,
+    if_interrupted: IfInterrupted,
+) -> Result<Container<'a>, ApiError> {
+    if container.session().is_some() {
+        return Ok(container);
+    }
+    // Another replica may still have such a session.
+    let may_exist_elsewhere = container.has_outgrown_journal();
+    let tools = stored_tools(request, &container).await?;
+    let loading = container.load_or(if_interrupted, &tools.catalog, &tools.digest);
+    let Some(loss) = loading.await? else {
+        return Ok(container);
+    };
+    if !may_exist_elsewhere {
+        container.delete().await?;
+    }
+    Err(ApiError::new(404, format!("The session is lost: {loss}.")))
+}
+
+async fn stored_tools(
+    request: &Admitted,
+    container: &Container<'_>,
+) -> Result<Arc<Cached<Tools>>, ApiError> {
+    let setup = container
+        .responses(1, 1)
+        .await?
+        .pop()
+        .ok_or_else(not_found)?;
+    // Its files can still be read if the policy has come to allow fewer tools.
+    Ok(tools::read(&request.gateway, setup, u64::MAX).await?.1)
+}
+
+fn pending(container: &Container<'_>) -> Vec<Call> {
+    container
+        .step()
+        .map_or_else(Vec::new, |step| step.pending.clone())
+}
+
+/// Commits and describes the container's new step. `before` were pending in the step before.
+async fn commit(mut container: Container<'_>, before: &[Call]) -> Result<Object, ApiError> {
+    container.renew();
+    let step = steps::describe(&container).await?;
+    steps::commit(&mut container, before, &step).await?;
+    Ok(step)
+}
+
+fn params<T>(params: Params<T>) -> Result<T, ApiError> {
+    params
+        .map(|Path(params)| params)
+        .map_err(|rejection| ApiError::invalid(rejection.body_text()))
+}
+
+fn not_found() -> ApiError {
+    ApiError::new(
+        404,
+        "The session was not found: it has expired, was deleted, or belongs to another API key.",
+    )
+}
