@@ -1,6 +1,4 @@
-//! Who sent a request, and from where.
-
-use std::net::IpAddr;
+//! Who sent a request.
 
 /// What the headers of a request say about its sender.
 #[derive(Clone, Default)]
@@ -14,12 +12,4 @@ pub(crate) struct Client {
     pub(crate) request_id: String,
     /// Whether it has sent this request before, if its SDK says.
     pub(crate) is_retry: Option<bool>,
-}
-
-pub(crate) fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host
-            .trim_matches(['[', ']'])
-            .parse()
-            .is_ok_and(|ip: IpAddr| ip.is_loopback())
 }

@@ -2,21 +2,16 @@
 
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
 use toolcell::Runtime;
+use toolcell_json::to_text;
 
 use crate::client::Client;
 use crate::gateway::Gateway;
-use crate::json::to_text;
-use crate::messages::{self, Listener, Request};
+use crate::messages::{self, Recipient, Request, Search};
 use crate::upstream::{HttpUpstream, Upstream};
-use crate::{ApiError, Config, Error, UpstreamApi};
+use crate::{ApiError, Config, Error, UpstreamApi, blocking};
 
-/// A model that takes and gives the JSON of Anthropic's Messages API.
-pub trait Model: Send + Sync {
-    /// Answers one request with a whole message.
-    fn complete<'a>(&'a self, request: &'a str) -> BoxFuture<'a, Result<String, ApiError>>;
-}
+pub use crate::upstream::Model;
 
 /// A model server as a [`Model`].
 pub fn http_model(url: &str, api: UpstreamApi, key: Option<&str>) -> Result<Arc<dyn Model>, Error> {
@@ -30,7 +25,7 @@ pub fn http_model(url: &str, api: UpstreamApi, key: Option<&str>) -> Result<Arc<
 
 /// The JSON of the keyword search tool, as a model is shown it.
 pub fn search_tool() -> String {
-    to_text(&messages::keyword_search_tool())
+    to_text(&Search::Keywords.definition())
 }
 
 /// A gateway whose store is in memory.
@@ -50,9 +45,10 @@ impl Conversations {
 
     /// Takes the body of `POST /v1/messages` and gives the body of its response.
     pub async fn create_message(&self, request: &str) -> Result<String, ApiError> {
-        let request = Request::parse(request)?;
+        let body = request.to_owned();
+        let request = blocking::run_if_large(body.len(), move || Request::parse(&body)).await??;
         let message =
-            messages::create(&self.0, &Client::default(), request, &Listener::default()).await?;
+            messages::create(&self.0, &Client::default(), request, &Recipient::default()).await?;
         Ok(to_text(&message))
     }
 }

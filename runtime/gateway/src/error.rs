@@ -4,8 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 
 use serde::Deserialize;
-
-use crate::json::{Object, object};
+use toolcell_json::{Object, object};
 
 /// Why the gateway cannot start.
 #[derive(Debug, thiserror::Error)]

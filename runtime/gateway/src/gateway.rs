@@ -6,7 +6,7 @@ use toolcell::Runtime;
 use toolcell_mcp::McpServers;
 
 use crate::containers::Containers;
-use crate::messages::{Attempts, ToolsetCache};
+use crate::messages::Attempts;
 use crate::metrics::Metrics;
 use crate::upstream::Upstream;
 use crate::{Config, Error};
@@ -17,7 +17,6 @@ pub(crate) struct Gateway {
     pub(crate) upstream: Option<Upstream>,
     pub(crate) mcp: Option<McpServers>,
     pub(crate) containers: Containers,
-    pub(crate) toolsets: ToolsetCache,
     pub(crate) attempts: Attempts,
     pub(crate) metrics: Arc<Metrics>,
 }
@@ -37,7 +36,6 @@ impl Gateway {
             upstream,
             mcp,
             containers,
-            toolsets: ToolsetCache::default(),
             attempts: Attempts::default(),
             metrics,
         })

@@ -29,6 +29,14 @@ pub(crate) fn programmatic(call_id: &str) -> String {
     format!("{PROGRAMMATIC}{}", call_id.trim_start_matches("toolu_"))
 }
 
+/// A call's id as the model knows it. The API takes no `tool_result` for a server tool's id.
+pub(crate) fn for_model(id: &str) -> &str {
+    id.strip_prefix("srv")
+        .or_else(|| id.strip_prefix("mcp"))
+        .filter(|id| id.starts_with("toolu_"))
+        .unwrap_or(id)
+}
+
 /// A name that every model API accepts: at most 64 letters, digits, `_` and `-`.
 /// One that had to change ends in a digest, so two names never merge.
 pub(crate) fn portable_name(name: &str) -> String {

@@ -14,10 +14,10 @@ mod error;
 mod gateway;
 mod http;
 mod ids;
-mod json;
 mod messages;
 mod metrics;
 mod upstream;
+mod wire;
 
 pub use config::{Config, UpstreamApi};
 #[doc(hidden)]

@@ -71,16 +71,6 @@ impl Object {
         self.text("type")
     }
 
-    /// Content at `key` as blocks, where a string is short for one text block.
-    pub fn blocks(&self, key: &str) -> Option<Vec<Object>> {
-        let content = self.raw(key)?;
-        if content.get().starts_with('"') {
-            Some(vec![object! {"type": "text", "text": content}])
-        } else {
-            self.get(key)
-        }
-    }
-
     /// Sets `key`. An existing key keeps its position.
     pub fn set(&mut self, key: &str, value: &(impl Serialize + ?Sized)) {
         self.0.insert(key.to_owned(), to_raw(value));

@@ -47,6 +47,13 @@ class Chunks:
     finish_reason: str = "tool_calls"
 
 
+@dataclass
+class Events:
+    """The events of a stream, sent exactly as given."""
+
+    events: list
+
+
 class Upstream:
     """Plays `turns` in order, or asks `decide(request)` if that is set."""
 
@@ -235,6 +242,8 @@ class Handler(BaseHTTPRequestHandler):
             turn = Status(400, f"the scripted upstream refused: {error!r}")
         if isinstance(turn, Status):
             return self.send_json(turn.code, {"error": {"message": turn.message}}, turn.headers)
+        if isinstance(turn, Events):
+            return self.send_events(turn, turn.events)
         turn = Turn(turn) if isinstance(turn, list) else turn
         if request.get("stream") or isinstance(turn, Chunks):
             return self.send_events(turn, chat_chunks(turn) if chat else anthropic_events(turn))

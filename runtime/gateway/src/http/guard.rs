@@ -13,11 +13,12 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use toolcell_http::is_loopback;
 use tracing::Instrument;
 
-use crate::client::{Client, is_loopback};
+use crate::client::Client;
 use crate::gateway::Gateway;
-use crate::{ApiError, ids};
+use crate::{ApiError, blocking, ids};
 
 /// How long a client may take to send its body while it holds a permit.
 const BODY_TIME: Duration = Duration::from_secs(120);
@@ -181,12 +182,19 @@ impl FromRequest<App> for Admitted {
 
 impl Admitted {
     pub(super) fn text(&self) -> Result<&str, ApiError> {
-        let text = str::from_utf8(&self.body)
-            .map_err(|_| ApiError::invalid("The request body is not UTF-8."))?;
-        Ok(text.trim_start_matches('\u{feff}'))
+        text(&self.body)
     }
 
-    /// Runs the work in a task of its own, so that a client which leaves cannot cut a step in half.
+    /// Gives the body's text to `parse`, off the executor if it is large.
+    pub(super) async fn read<T: Send + 'static>(
+        &self,
+        parse: impl FnOnce(&str) -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        let body = self.body.clone();
+        blocking::run_if_large(body.len(), move || parse(text(&body)?)).await?
+    }
+
+    /// Runs the work in a task of its own, so that it finishes and is stored even if the client leaves.
     pub(super) fn spawn<T: Send + 'static, F>(
         self,
         work: impl FnOnce(Self) -> F,
@@ -202,6 +210,12 @@ impl Admitted {
         });
         async { task.await.map_err(|_| ApiError::panicked())? }
     }
+}
+
+fn text(body: &[u8]) -> Result<&str, ApiError> {
+    let text =
+        str::from_utf8(body).map_err(|_| ApiError::invalid("The request body is not UTF-8."))?;
+    Ok(text.trim_start_matches('\u{feff}'))
 }
 
 async fn read_body(body: Body, declared: Option<u64>, limit_mib: u32) -> Result<Bytes, ApiError> {

@@ -1,6 +1,5 @@
 //! `/v1/messages`, whole and streamed.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use axum::Json;
@@ -8,26 +7,26 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use futures::{FutureExt, StreamExt, stream};
 use tokio::sync::mpsc;
+use toolcell_json::{Object, compact, object, to_text};
 
 use super::guard::Admitted;
-use crate::ApiError;
-use crate::json::{Object, compact, object, to_text};
-use crate::messages::{self, Listener, Request};
+use crate::messages::{self, Recipient, Request};
+use crate::{ApiError, blocking};
 
 /// How long a stream's headers wait for its first event, so that an early error keeps its status.
 const HEADER_WAIT: Duration = Duration::from_secs(60);
 
 pub(super) async fn create(admitted: Admitted) -> Result<Response, ApiError> {
-    let request = Request::parse(admitted.text()?)?;
+    let request = admitted.read(Request::parse).await?;
     let (streamed, request_id) = (request.stream, admitted.client.request_id.clone());
     let (sender, mut events) = mpsc::unbounded_channel();
-    let listener = Listener {
+    let recipient = Recipient {
         events: streamed.then_some(sender),
-        ..Listener::default()
+        ..Recipient::default()
     };
-    let presence = listener.gone.clone().drop_guard();
+    let on_disconnect = recipient.gone.clone().drop_guard();
     let outcome = admitted.spawn(|admitted| async move {
-        messages::create(&admitted.gateway, &admitted.client, request, &listener).await
+        messages::create(&admitted.gateway, &admitted.client, request, &recipient).await
     });
     if !streamed {
         return Ok(Json(outcome.await?).into_response());
@@ -38,8 +37,8 @@ pub(super) async fn create(admitted: Admitted) -> Result<Response, ApiError> {
         Err(_) => ping(),
     };
     let failure = outcome.into_stream().filter_map(move |outcome| {
-        // The client counts as present for as long as the response body is kept.
-        let _ = &presence;
+        // The response body owns the guard, and is dropped when the client disconnects.
+        let _ = &on_disconnect;
         let error = outcome.err().inspect(|error| {
             tracing::warn!(request_id, status = error.status(), "a stream failed")
         });
@@ -48,14 +47,17 @@ pub(super) async fn create(admitted: Admitted) -> Result<Response, ApiError> {
     let events = stream::iter([first])
         .chain(stream::poll_fn(move |context| events.poll_recv(context)))
         .chain(failure);
-    let events = events.map(|body| Ok::<_, Infallible>(event(&body)));
+    let events = events.then(|body| {
+        let bytes = body.entries().map(|(_, value)| value.get().len()).sum();
+        blocking::run_if_large(bytes, move || event(&body))
+    });
     Ok(Sse::new(events)
         .keep_alive(KeepAlive::new().event(event(&ping())))
         .into_response())
 }
 
 pub(super) async fn count_tokens(admitted: Admitted) -> Result<Response, ApiError> {
-    let request = Request::parse(admitted.text()?)?;
+    let request = admitted.read(Request::parse).await?;
     let (count, is_estimate) =
         messages::count_tokens(&admitted.gateway, &admitted.client, request).await?;
     Ok((

@@ -18,12 +18,12 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use toolcell::Runtime;
+use toolcell_json::{Object, object};
 use toolcell_mcp::McpServers;
 
 use guard::App;
 
 use crate::gateway::Gateway;
-use crate::json::{Object, object};
 use crate::upstream::{HttpUpstream, Upstream};
 use crate::{ApiError, Config, Error, ids};
 

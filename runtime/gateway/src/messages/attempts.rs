@@ -1,10 +1,11 @@
-//! This process's attempts at requests that have no container yet, and so none to take turns on.
+//! Makes a retry wait for its original request when there is no container to lock yet.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use tokio::sync::{Mutex as Lock, OwnedMutexGuard};
+use toolcell::lock;
 
 use crate::ids;
 
@@ -19,10 +20,10 @@ struct Record {
     latest: Weak<Lock<()>>,
     /// When attempts failed with nothing run. Their retries must not be given the container of
     /// another conversation that began with the same words.
-    fruitless: Vec<Instant>,
+    failed_before_running: Vec<Instant>,
 }
 
-/// Retries wait for as long as this is kept.
+/// One try at a request. Its retries wait for as long as this is kept.
 pub(super) struct Attempt {
     name: String,
     /// Whether an earlier attempt may have left a container to carry on in.
@@ -34,44 +35,43 @@ impl Attempts {
     /// Only a retry waits: equal requests from separate conversations run side by side.
     pub(super) async fn begin(&self, owner: &str, request: &str, is_retry: bool) -> Attempt {
         let name = ids::digest([owner, request]);
-        let continues = is_retry && !self.take_fruitless(&name);
-        let lock = {
-            let mut records = self.records();
+        let continues = is_retry && !self.take_failure(&name);
+        let gate = {
+            let mut records = lock(&self.0);
             records.retain(|_, record| {
-                record.fruitless.retain(|at| at.elapsed() < RETRY_PAUSE);
-                record.latest.strong_count() > 0 || !record.fruitless.is_empty()
+                record
+                    .failed_before_running
+                    .retain(|at| at.elapsed() < RETRY_PAUSE);
+                record.latest.strong_count() > 0 || !record.failed_before_running.is_empty()
             });
             let record = records.entry(name.clone()).or_default();
-            let lock = record
+            let gate = record
                 .latest
                 .upgrade()
                 .filter(|_| continues)
                 .unwrap_or_default();
-            record.latest = Arc::downgrade(&lock);
-            lock
+            record.latest = Arc::downgrade(&gate);
+            gate
         };
-        let running = lock.lock_owned().await;
+        let running = gate.lock_owned().await;
         Attempt {
-            continues: continues && !self.take_fruitless(&name),
+            continues: continues && !self.take_failure(&name),
             name,
             _running: running,
         }
     }
 
-    pub(super) fn note_fruitless(&self, attempt: &Attempt) {
-        let mut records = self.records();
+    /// Records that an attempt failed before anything had run.
+    pub(super) fn note_failure(&self, attempt: &Attempt) {
+        let mut records = lock(&self.0);
         let record = records.entry(attempt.name.clone()).or_default();
-        record.fruitless.push(Instant::now());
+        record.failed_before_running.push(Instant::now());
     }
 
-    fn take_fruitless(&self, name: &str) -> bool {
-        self.records()
+    fn take_failure(&self, name: &str) -> bool {
+        lock(&self.0)
             .get_mut(name)
-            .and_then(|record| record.fruitless.pop())
+            .and_then(|record| record.failed_before_running.pop())
             .is_some_and(|at| at.elapsed() < RETRY_PAUSE)
-    }
-
-    fn records(&self) -> MutexGuard<'_, HashMap<String, Record>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,15 +1,16 @@
-//! Reads a client's messages and parts them: a script's calls and their results on one side,
-//! what the model may see on the other.
+//! Reads a client's messages, and separates a script's calls and their results from what the
+//! model may see.
 
 use std::collections::HashSet;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
+use serde_json::value::RawValue;
 
-use super::request::required;
-use super::transcript::{ServerTool, Transcript};
-use crate::error::parse;
-use crate::json::Object;
-use crate::{ApiError, ids};
+use super::server_tools::ServerTool;
+use super::server_tools::code::{self, Answers};
+use super::transcript::Transcript;
+use crate::ids;
+use crate::wire::{Block, Call, Invalid, Kind, Message, Read, Role};
 
 const MAX_MESSAGES: usize = 100_000;
 const MAX_OPEN_CALLS: usize = 256;
@@ -18,28 +19,40 @@ const NOT_OFFERED: [&str; 3] = [
     "bash_code_execution_tool_result",
     "text_editor_code_execution_tool_result",
 ];
+/// What a client brings back when it puts a whole response in its history. A request has no place for them.
+const RESPONSE_FIELDS: [&str; 12] = [
+    "container",
+    "context_management",
+    "diagnostics",
+    "id",
+    "incomplete_content",
+    "input_transformations",
+    "model",
+    "stop_details",
+    "stop_reason",
+    "stop_sequence",
+    "type",
+    "usage",
+];
 
 #[derive(Default)]
 pub(super) struct History {
     pub(super) transcript: Transcript,
-    /// The results for a paused script that the history ends with, by `tool_use` id.
-    pub(super) answers: IndexMap<String, Answer>,
-    /// The cells since the user last spoke.
+    /// The results for a paused script that the history ends with.
+    pub(super) answers: Answers,
+    /// The ids of the code execution calls since the user's last words.
     cells: Vec<String>,
+    /// The tools that searches found, ours or the client's.
+    pub(super) references: IndexSet<String>,
     /// Whether a system message adds or removes tools.
     pub(super) changes_tools: bool,
-}
-
-pub(super) struct Answer {
-    pub(super) text: String,
-    pub(super) failed: bool,
 }
 
 #[derive(Default)]
 struct Reader {
     history: History,
     server_calls: HashSet<String>,
-    programmatic: HashSet<String>,
+    script_calls: HashSet<String>,
     /// The client's calls in the latest assistant message, less those that are answered.
     unanswered: IndexSet<String>,
     /// Whether the user message being read follows client calls.
@@ -48,173 +61,160 @@ struct Reader {
 }
 
 impl History {
-    /// The cells that may lead to the container. Those still waiting their turn do not.
+    /// The cells that may lead to the container. The latest may not have started, so all are tried.
     pub(super) fn recent_cells(&self) -> &[String] {
         &self.cells[self.cells.len().saturating_sub(MAX_OPEN_CALLS + 1)..]
     }
+}
 
-    pub(super) fn read(json: &str) -> Result<Self, ApiError> {
-        let messages: Vec<Object> = parse(json, "messages")?;
+impl Read for History {
+    fn read(json: &RawValue) -> Result<Self, Invalid> {
+        let messages: Vec<&RawValue> = serde_json::from_str(json.get())?;
         if messages.is_empty() || messages.len() > MAX_MESSAGES {
-            return Err(ApiError::invalid(format!(
-                "messages: between 1 and {MAX_MESSAGES} messages are required"
+            return Err(Invalid::new(format!(
+                "between 1 and {MAX_MESSAGES} messages are required"
             )));
         }
         let mut reader = Reader::default();
         for (index, message) in messages.into_iter().enumerate() {
+            let message = Message::read(message).map_err(|invalid| invalid.at(index))?;
             reader.read(index, message)?;
         }
         reader.require_results()?;
-        if reader.history.transcript.current.unanswered().count() > MAX_OPEN_CALLS {
-            return Err(ApiError::invalid(format!(
-                "messages: more than {MAX_OPEN_CALLS} server tool calls are waiting"
+        let mut history = reader.history;
+        if history.transcript.current().unanswered().count() > MAX_OPEN_CALLS {
+            return Err(Invalid::new(format!(
+                "more than {MAX_OPEN_CALLS} server tool calls are waiting"
             )));
         }
-        Ok(reader.history)
+        history.references = history.transcript.references().map(Into::into).collect();
+        Ok(history)
     }
 }
 
 impl Reader {
-    fn read(&mut self, index: usize, message: Object) -> Result<(), ApiError> {
-        let blocks = message.blocks("content").ok_or_else(|| {
-            ApiError::invalid(format!(
-                "messages.{index}.content: a string or a list of content blocks is required"
-            ))
-        })?;
-        let from_user = match &*message.text("role") {
-            "user" => true,
-            "assistant" => false,
-            "system" => {
+    fn read(&mut self, index: usize, message: Message) -> Result<(), Invalid> {
+        match message.role {
+            Role::System => {
                 let changes_tools =
-                    |block: &Object| matches!(&*block.kind(), "tool_addition" | "tool_removal");
-                self.history.changes_tools |= blocks.iter().any(changes_tools);
+                    |block: &Block| matches!(block.name(), "tool_addition" | "tool_removal");
+                self.history.changes_tools |= message.content.iter().any(changes_tools);
                 self.history.transcript.add_system(message);
                 return Ok(());
             }
-            _ => {
-                return Err(ApiError::invalid(format!(
-                    "messages.{index}.role: expected user, assistant or system"
-                )));
-            }
-        };
-        if !from_user {
-            if std::mem::take(&mut self.answering) {
-                self.require_results()?;
-            }
-            self.history.answers.clear();
-            self.last_assistant = index;
-        }
-        self.answering |= from_user && !self.unanswered.is_empty();
-        for (position, block) in blocks.into_iter().enumerate() {
-            let path = || format!("messages.{index}.content.{position}");
-            let read = match block.kind().into_owned().as_str() {
-                "" => return Err(required(&format!("{}.type", path()))),
-                kind if NOT_OFFERED.contains(&kind) => {
-                    Err(format!("this gateway does not offer `{kind}`"))
+            Role::Assistant => {
+                if std::mem::take(&mut self.answering) {
+                    self.require_results()?;
                 }
-                _ if from_user => self.read_user_block(block),
+                self.history.answers.clear();
+                self.last_assistant = index;
+            }
+            Role::User => self.answering |= !self.unanswered.is_empty(),
+        }
+        for (position, block) in message.content.iter().enumerate() {
+            let read = match block.name() {
+                kind if NOT_OFFERED.contains(&kind) => Err(Invalid::new(format!(
+                    "this gateway does not offer `{kind}`"
+                ))),
+                _ if message.role == Role::User => self.read_user_block(block),
                 _ => self.read_assistant_block(block),
             };
-            read.map_err(|message| ApiError::invalid(format!("{}: {message}", path())))?;
+            read.map_err(|invalid| invalid.at(position).at("content").at(index))?;
         }
+        let others = message.other_fields(&RESPONSE_FIELDS);
+        self.history.transcript.add_fields(message.role, others);
         Ok(())
     }
 
-    fn read_assistant_block(&mut self, block: Object) -> Result<(), String> {
-        let id = block.text("id").into_owned();
-        let caller = block.object("caller");
-        let from_code = caller.kind().starts_with("code_execution");
-        if from_code && !self.server_calls.contains(&*caller.text("tool_id")) {
-            return Err(format!(
-                "source tool `{}` not found for tool use block `{id}`",
-                caller.text("tool_id")
-            ));
-        }
-        match &*block.kind() {
-            "tool_use" if !self.unanswered.insert(id.clone()) => {
-                return Err("`tool_use` ids must be unique".into());
+    fn read_assistant_block(&mut self, block: &Block) -> Result<(), Invalid> {
+        let is_hidden = match (&**block, block.as_call()) {
+            (_, Some(call)) => self.read_call(block, call)?,
+            (Kind::ServerResult { call_id, .. }, _) => self.script_calls.contains(call_id),
+            (Kind::ToolResult(_), _) => {
+                return Err(Invalid::new("`tool_result` blocks belong in user messages"));
             }
-            "server_tool_use" => drop(self.server_calls.insert(id.clone())),
-            "tool_result" => return Err("`tool_result` blocks belong in user messages".into()),
-            _ => {}
-        }
-        if from_code || id.starts_with(ids::PROGRAMMATIC) {
-            self.programmatic.insert(id);
-        } else if !self.programmatic.contains(&*block.text("tool_use_id")) {
-            if ServerTool::of(&block) == Some(ServerTool::Code) {
-                self.history.cells.push(id);
-            }
-            self.history.transcript.add_assistant(block);
-        }
-        Ok(())
-    }
-
-    fn read_user_block(&mut self, block: Object) -> Result<(), String> {
-        if block.kind() != "tool_result" {
-            if self.answering && self.history.transcript.open_call().is_some() {
-                return Err("while code execution or another server tool is waiting, the user message may hold only `tool_result` blocks".into());
-            }
-            self.history.cells.clear();
-            self.history.transcript.add_user(block);
+            _ => false,
+        };
+        if is_hidden {
             return Ok(());
         }
-        let id = block.text("tool_use_id").into_owned();
+        self.history.transcript.add_assistant(block.clone())
+    }
+
+    /// Returns whether a script made the call.
+    fn read_call(&mut self, block: &Block, call: &Call) -> Result<bool, Invalid> {
+        let Call { id, script, .. } = call;
+        if let Some(script) = script
+            .as_ref()
+            .filter(|id| !self.server_calls.contains(*id))
+        {
+            return Err(Invalid::new(format!(
+                "source tool `{script}` not found for tool use block `{id}`"
+            )));
+        }
+        match **block {
+            Kind::ToolUse(_) if !self.unanswered.insert(id.clone()) => {
+                return Err(Invalid::new("`tool_use` ids must be unique"));
+            }
+            Kind::ServerToolUse(_) => drop(self.server_calls.insert(id.clone())),
+            _ => {}
+        }
+        let from_script = script.is_some() || id.starts_with(ids::PROGRAMMATIC);
+        if from_script {
+            self.script_calls.insert(id.clone());
+        } else if ServerTool::called_by(block) == Some(ServerTool::Code) {
+            self.history.cells.push(id.clone());
+        }
+        Ok(from_script)
+    }
+
+    fn read_user_block(&mut self, block: &Block) -> Result<(), Invalid> {
+        let transcript = &mut self.history.transcript;
+        let Kind::ToolResult(result) = &**block else {
+            if self.answering && transcript.open_call().is_some() {
+                return Err(Invalid::new(
+                    "while code execution or another server tool is waiting, the user message may hold only `tool_result` blocks",
+                ));
+            }
+            self.history.cells.clear();
+            transcript.add_user(block.clone());
+            return Ok(());
+        };
+        let id = &result.call_id;
         if id.starts_with("srvtoolu_") {
-            return Err(format!(
+            return Err(Invalid::new(format!(
                 "`{id}` is a server tool call, which takes no `tool_result`"
-            ));
+            )));
         }
-        if !self.unanswered.swap_remove(&id) {
-            return Err(format!(
+        if !self.unanswered.swap_remove(id) {
+            return Err(Invalid::new(format!(
                 "unexpected `tool_use_id` found in `tool_result` blocks: {id}. Each `tool_use` block of the previous message takes a single result."
+            )));
+        }
+        if result.status.is_some() && result.is_error.is_some() {
+            return Err(Invalid::new(
+                "`status` and `is_error` cannot be used together",
             ));
         }
-        if block.has("status") && block.has("is_error") {
-            return Err("`status` and `is_error` cannot be used together".into());
-        }
-        if self.programmatic.contains(&id) {
-            self.history.answers.insert(id, Answer::read(&block)?);
-            self.history.transcript.keep_cache_breakpoint(&block);
+        if self.script_calls.contains(id) {
+            let answer = code::read_answer(block, result)?;
+            self.history.answers.insert(id.clone(), answer);
+            transcript.keep_cache_breakpoint(block);
         } else {
-            self.history.transcript.add_user(block);
+            transcript.add_user(block.clone());
         }
         Ok(())
     }
 
-    fn require_results(&self) -> Result<(), ApiError> {
+    fn require_results(&self) -> Result<(), Invalid> {
         if self.unanswered.is_empty() {
             return Ok(());
         }
         let ids: Vec<&str> = self.unanswered.iter().map(String::as_str).collect();
-        Err(ApiError::invalid(format!(
-            "messages.{}: `tool_use` ids were found without `tool_result` blocks immediately after: {}. Answer every call in the next message.",
-            self.last_assistant,
+        let invalid = Invalid::new(format!(
+            "`tool_use` ids were found without `tool_result` blocks immediately after: {}. Answer every call in the next message.",
             ids.join(", ")
-        )))
-    }
-}
-
-impl Answer {
-    fn read(result: &Object) -> Result<Self, String> {
-        if result.text("status") == "running" {
-            return Err("a call made by code execution cannot have the status `running`".into());
-        }
-        let blocks = if result.has("content") {
-            result.blocks("content")
-        } else {
-            Some(Vec::new())
-        };
-        let text_of = |block: &Object| {
-            block
-                .get::<String>("text")
-                .filter(|_| block.kind() == "text")
-        };
-        let texts: Option<Vec<String>> =
-            blocks.and_then(|blocks| blocks.iter().map(text_of).collect());
-        let texts = texts.ok_or("the result of a call made by code execution must be a string or `text` blocks of valid Unicode")?;
-        Ok(Self {
-            text: texts.join("\n"),
-            failed: result.flag("is_error") || result.text("status") == "failed",
-        })
+        ));
+        Err(invalid.at(self.last_assistant))
     }
 }

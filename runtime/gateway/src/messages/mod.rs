@@ -4,50 +4,57 @@
 //! prompt's prefix stable from turn to turn, and lets any replica serve any request.
 
 mod attempts;
-mod cell;
+mod calls;
 mod history;
-mod mcp;
 mod output;
 mod prompt;
 mod request;
-mod search;
+mod responder;
+mod retries;
+mod server_tools;
 mod tool_rules;
 mod toolset;
 mod transcript;
-mod turn;
+
+use std::sync::Arc;
+
+use toolcell_json::Object;
 
 pub(crate) use attempts::Attempts;
-pub(crate) use output::Listener;
+pub(crate) use output::Recipient;
 pub(crate) use request::Request;
-pub(crate) use search::keyword_search_tool;
-pub(crate) use toolset::ToolsetCache;
+pub(crate) use server_tools::search::Search;
 
 use crate::ApiError;
+use crate::catalogs::Cached;
 use crate::client::Client;
 use crate::gateway::Gateway;
-use crate::json::Object;
 use crate::upstream::Upstream;
-use turn::Turn;
+use crate::wire::Invalid;
+use prompt::Prompts;
+use responder::Responder;
+use toolset::Toolset;
 
-/// How often a request is read afresh after another process beat it to a container.
-const ATTEMPTS: u32 = 4;
+/// How often a request is tried in all, if other processes keep changing its container first.
+const TRIES: u32 = 4;
 
 pub(crate) async fn create(
     gateway: &Gateway,
     client: &Client,
     request: Request,
-    listener: &Listener,
+    recipient: &Recipient,
 ) -> Result<Object, ApiError> {
     let upstream = upstream(gateway)?;
-    request.require_max_tokens()?;
+    let max_tokens = request.parameters.max_tokens;
+    max_tokens.ok_or_else(|| Invalid::missing("max_tokens"))?;
     request.check_sampling(client.api_version.as_deref())?;
-    let tools = gateway.toolsets.get(gateway, &request).await?;
-    let mut attempt = 1;
+    let tools = checked_tools(gateway, &request).await?;
+    let mut tries = 1;
     loop {
-        let mut turn = Turn::new(gateway, upstream, client, &request, &tools, listener);
-        match turn.run().await {
-            Err(error) if error.lost_race && attempt < ATTEMPTS && !turn.has_streamed() => {
-                attempt += 1
+        let mut responder = Responder::new(gateway, upstream, client, &request, &tools, recipient);
+        match responder.run().await {
+            Err(error) if error.lost_race && tries < TRIES && !responder.has_streamed() => {
+                tries += 1
             }
             outcome => return outcome,
         }
@@ -61,13 +68,9 @@ pub(crate) async fn count_tokens(
     request: Request,
 ) -> Result<(Object, bool), ApiError> {
     let upstream = upstream(gateway)?;
-    let tools = gateway.toolsets.get(gateway, &request).await?;
-    let prompt = prompt::build(
-        &gateway.config,
-        &request,
-        &tools,
-        &request.history.transcript,
-    );
+    let tools = checked_tools(gateway, &request).await?;
+    let prompts = Prompts::new(&gateway.config, &request, &tools);
+    let prompt = prompts.build(request.history.transcript).await?;
     upstream.count_tokens(prompt, client).await
 }
 
@@ -77,4 +80,28 @@ fn upstream(gateway: &Gateway) -> Result<&Upstream, ApiError> {
         .upstream
         .as_ref()
         .ok_or_else(|| ApiError::new(404, message))
+}
+
+/// The request's tools, checked against the rest of it.
+async fn checked_tools(
+    gateway: &Gateway,
+    request: &Request,
+) -> Result<Arc<Cached<Toolset>>, ApiError> {
+    let (catalogs, servers) = (gateway.containers.catalogs(), gateway.mcp.as_ref());
+    let tools = Toolset::load(catalogs, &gateway.runtime, servers, &request.tools).await?;
+    if let Some(choice) = &request.tool_choice {
+        let checked = tools.check_choice(choice);
+        checked.map_err(|invalid| invalid.at("tool_choice"))?;
+    }
+    let history = &request.history;
+    if let Some(name) = history.references.iter().find(|name| !tools.has(name)) {
+        return Err(ApiError::invalid(format!(
+            "Tool reference '{name}' not found in available tools"
+        )));
+    }
+    if history.changes_tools && !(tools.server_tools.is_empty() && tools.deferred.is_empty()) {
+        let message = "messages: this gateway does not offer `tool_addition` and `tool_removal` beside code execution or deferred tools. Change `tools` instead.";
+        return Err(ApiError::invalid(message));
+    }
+    Ok(tools)
 }

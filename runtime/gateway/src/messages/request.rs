@@ -1,32 +1,49 @@
 //! A client's request, checked.
 
-use serde::Deserialize;
+use std::sync::Arc;
+
 use serde_json::value::RawValue;
+use toolcell_json::{Object, compact, object, to_text};
 
 use super::history::History;
 use crate::error::parse;
-use crate::json::{Object, compact, object, to_text};
+use crate::wire::{Fields, Invalid, Parameters, Read, ToolChoice};
 use crate::{ApiError, ids};
 
 /// The first API version that has no sampling parameters.
 const WITHOUT_SAMPLING: &str = "2026-10-21";
 
 pub(crate) struct Request {
-    /// Every field but `messages`, `container` and `stream`.
-    pub(super) fields: Object,
+    pub(super) parameters: Parameters,
+    pub(super) tools: Arc<UnreadTools>,
+    pub(super) tool_choice: Option<ToolChoice>,
     pub(super) history: History,
-    pub(super) container: Option<String>,
+    pub(super) container: ContainerParams,
     pub(crate) stream: bool,
-    messages: Box<RawValue>,
+    /// Equal for a request and its retry, whether or not either is streamed. Responses are stored
+    /// under it, so it must stay the same from release to release.
+    pub(super) key: String,
 }
 
-#[derive(Deserialize)]
-struct ContainerParams {
-    id: Option<String>,
-    skills: Option<Vec<Object>>,
+/// `tools` stays text, since clients send the same list every time and it is usually cached.
+pub(super) struct UnreadTools {
+    pub(super) json: String,
+    pub(super) digest: String,
+    /// The names in `mcp_servers`.
+    pub(super) mcp_servers: Vec<String>,
+    /// False if the request is sure to name no MCP server.
+    pub(super) may_use_mcp: bool,
+}
+
+#[derive(Default)]
+pub(super) struct ContainerParams {
+    pub(super) id: Option<String>,
+    /// Fields that the gateway does not act on. The response's `container` repeats them.
+    pub(super) others: Object,
 }
 
 impl Request {
+    /// Takes time in proportion to the body, so a large one must be read off the executor.
     pub(crate) fn parse(body: &str) -> Result<Self, ApiError> {
         let mut fields: Object = parse(body, "")?;
         fields.drop_nulls();
@@ -39,50 +56,31 @@ impl Request {
             ));
             return Err(error);
         }
-        parse::<String>(
-            fields.raw("model").ok_or_else(|| required("model"))?.get(),
-            "model",
-        )?;
-        if fields.has("tool_choice") && !fields.object("tool_choice").has("type") {
-            return Err(ApiError::invalid(
-                r#"tool_choice: an object with a type is required, such as {"type": "auto"}"#,
-            ));
-        }
-        if fields.has("system") && fields.blocks("system").is_none() {
-            return Err(ApiError::invalid(
-                "system: a string or a list of content blocks is required",
-            ));
-        }
-        let messages = fields
-            .remove("messages")
-            .ok_or_else(|| required("messages"))?;
-        let stream = fields
-            .remove("stream")
-            .map_or(Ok(false), |stream| parse(stream.get(), "stream"))?;
-        let container = fields
-            .remove("container")
-            .map_or(Ok(None), |container| container_id(container.get()))?;
+        let (stream, container) = (
+            fields.or_default("stream")?,
+            fields.or_default("container")?,
+        );
+        let messages = fields.remove("messages");
+        let fields = fields.without(&["stream", "container"]);
+        let ours = ["tools", "tool_choice", "mcp_servers"];
+        let parameters = Parameters::new(fields.clone().without(&ours))?;
+        let messages = messages.ok_or_else(|| Invalid::missing("messages"))?;
+        let history = History::read(&messages).map_err(|invalid| invalid.at("messages"))?;
         Ok(Self {
-            history: History::read(messages.get())?,
-            fields,
+            parameters,
+            tools: Arc::new(UnreadTools::of(&fields)?),
+            tool_choice: fields.optional("tool_choice")?,
+            key: key(fields, &messages, &history),
+            history,
             container,
             stream,
-            messages,
         })
-    }
-
-    pub(super) fn require_max_tokens(&self) -> Result<(), ApiError> {
-        let max_tokens = self
-            .fields
-            .raw("max_tokens")
-            .ok_or_else(|| required("max_tokens"))?;
-        parse::<u64>(max_tokens.get(), "max_tokens").map(drop)
     }
 
     pub(super) fn check_sampling(&self, api_version: Option<&str>) -> Result<(), ApiError> {
         let given = ["temperature", "top_p", "top_k"]
             .into_iter()
-            .find(|field| self.fields.has(field));
+            .find(|field| self.parameters.fields().has(field));
         match given.zip(api_version) {
             Some((field, version)) if version >= WITHOUT_SAMPLING => {
                 Err(ApiError::invalid(format!(
@@ -92,37 +90,83 @@ impl Request {
             _ => Ok(()),
         }
     }
+}
 
-    /// Equal for a request and its retry, whether or not either is streamed.
-    pub(super) fn key(&self) -> String {
-        if self.history.answers.is_empty() {
-            let fields = compact(&to_text(&self.fields.clone().normalized()));
-            return ids::digest([fields.as_str(), &compact(self.messages.get())]);
+fn key(fields: Object, messages: &RawValue, history: &History) -> String {
+    if history.answers.is_empty() {
+        let fields = compact(&to_text(&fields.normalized()));
+        return ids::digest([fields.as_str(), &compact(messages.get())]);
+    }
+    let mut answers: Vec<_> = history.answers.iter().collect();
+    answers.sort_by_key(|(id, _)| *id);
+    let status = |failed| if failed { "failed" } else { "completed" };
+    ids::digest(
+        answers
+            .into_iter()
+            .flat_map(|(id, answer)| [id.as_str(), &answer.text, status(answer.failed)]),
+    )
+}
+
+impl UnreadTools {
+    fn of(request: &Object) -> Result<Self, Invalid> {
+        let json = request.raw("tools").map_or("[]", RawValue::get);
+        let servers: Vec<Object> = request.or_default("mcp_servers")?;
+        let name = |(index, server): (usize, &Object)| {
+            let name = server.required("name");
+            name.map_err(|invalid| invalid.at(index).at("mcp_servers"))
+        };
+        Ok(Self {
+            json: json.to_owned(),
+            digest: ids::digest(["tools", json]),
+            mcp_servers: servers
+                .iter()
+                .enumerate()
+                .map(name)
+                .collect::<Result<_, _>>()?,
+            may_use_mcp: !servers.is_empty() || json.contains("mcp_toolset"),
+        })
+    }
+}
+
+impl Read for ContainerParams {
+    fn read(json: &RawValue) -> Result<Self, Invalid> {
+        let mut fields = if json.get().starts_with('"') {
+            object! {"id": json}
+        } else {
+            Object::read(json)?
+        };
+        if !fields.or_default::<Vec<Object>>("skills")?.is_empty() {
+            return Err(Invalid::new("this gateway does not offer skills").at("skills"));
         }
-        let mut answers: Vec<_> = self.history.answers.iter().collect();
-        answers.sort_by_key(|(id, _)| *id);
-        let status = |failed| if failed { "failed" } else { "completed" };
-        ids::digest(
-            answers
-                .into_iter()
-                .flat_map(|(id, answer)| [id.as_str(), &answer.text, status(answer.failed)]),
-        )
+        fields.drop_nulls();
+        Ok(Self {
+            id: fields.optional("id")?,
+            others: fields.without(&["id", "skills", "expires_at"]),
+        })
     }
 }
 
-fn container_id(json: &str) -> Result<Option<String>, ApiError> {
-    if json.starts_with('"') {
-        return parse(json, "container");
-    }
-    let params: ContainerParams = parse(json, "container")?;
-    if params.skills.is_some_and(|skills| !skills.is_empty()) {
-        return Err(ApiError::invalid(
-            "container.skills: this gateway does not offer skills",
-        ));
-    }
-    Ok(params.id)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-pub(super) fn required(path: &str) -> ApiError {
-    ApiError::invalid(format!("{path}: Field required"))
+    /// A response that the first release stored is found only under the key that it had.
+    #[test]
+    fn keys_are_those_of_the_first_release() {
+        let words = r#"{"stream": true, "tools": [{"type": "code_execution_20260120", "name": "code_execution"}],
+            "model": "m", "system": null, "max_tokens": 10, "messages": [{"role": "user", "content": "H\u00e9llo."}]}"#;
+        assert_eq!(
+            Request::parse(words).unwrap().key,
+            "96qvgh0zsdf14tb3mcgrqqz6d81xpf78"
+        );
+
+        let results = r#"{"model": "m", "messages": [{"role": "assistant", "content": [
+            {"type": "tool_use", "id": "toolu_code_b", "name": "f"}, {"type": "tool_use", "id": "toolu_code_a", "name": "f"}]},
+            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "toolu_code_b", "is_error": true},
+            {"type": "tool_result", "tool_use_id": "toolu_code_a", "content": [{"type": "text", "text": "x"}, {"type": "text", "text": "y"}]}]}]}"#;
+        assert_eq!(
+            Request::parse(results).unwrap().key,
+            "m8jq8h81a3nqncrcmr4vb284r8pg5gf1"
+        );
+    }
 }

@@ -1,167 +1,99 @@
-//! The documented reasons to refuse a request's tools.
+//! The documented reasons to refuse an entry of `tools`.
 
-use std::collections::HashSet;
-
-use serde_json::Value;
 use serde_json::value::RawValue;
-use toolcell::Tool;
+use toolcell::{Catalog, CatalogError};
+use toolcell_json::{Object, to_text};
 
-use super::request::required;
-use super::toolset::Toolset;
-use crate::error::parse;
-use crate::json::Object;
-use crate::{ApiError, ids};
+use super::server_tools::{ServerTool, code};
+use crate::ids;
+use crate::wire::{Fields, Invalid, Read, Tool};
 
-pub(super) const CALLER_2025: &str = "code_execution_20250825";
-pub(super) const CALLER_2026: &str = "code_execution_20260120";
-/// Every version whose tool takes Python. All but the first may also be named as a caller.
-pub(super) const CODE_VERSIONS: [&str; 4] = [
-    "code_execution_20250522",
-    CALLER_2025,
-    CALLER_2026,
-    "code_execution_20260521",
-];
-
-/// The code execution versions among an entry's `allowed_callers`.
-pub(super) fn code_callers(entry: &Object, path: &str) -> Result<Vec<String>, ApiError> {
-    let path = format!("{path}.allowed_callers");
-    let mut callers: Vec<String> = entry
-        .raw("allowed_callers")
-        .map_or(Ok(Vec::new()), |json| parse(json.get(), &path))?;
-    callers.retain(|caller| caller != "direct");
-    match callers
-        .iter()
-        .find(|caller| !CODE_VERSIONS[1..].contains(&caller.as_str()))
-    {
-        Some(caller) => Err(ApiError::invalid(format!(
-            "{path}: `{caller}` is not one of direct, {}",
-            CODE_VERSIONS[1..].join(", ")
-        ))),
-        None => Ok(callers),
-    }
-}
-
-pub(super) fn check_client_tool(
-    entry: &Object,
-    from_code: bool,
-    path: &str,
-) -> Result<(), ApiError> {
-    let refuse = |field: &str, message: &str| {
-        Err(ApiError::invalid(format!(
-            "{path}.custom.{field}: {message}"
-        )))
-    };
-    let name = entry.text("name");
-    if !(1..=128).contains(&name.len()) || !name.chars().all(ids::is_name_character) {
-        return refuse(
-            "name",
-            "String should match pattern '^[a-zA-Z0-9_-]{1,128}$'",
-        );
-    }
-    let schema = entry
-        .get::<Object>("input_schema")
-        .ok_or_else(|| required(&format!("{path}.custom.input_schema")))?;
-    if !schema.has("type") {
-        return Err(required(&format!("{path}.custom.input_schema.type")));
-    }
-    if schema.kind() != "object" {
-        return refuse("input_schema.type", "Input should be 'object'");
-    }
-    if from_code && entry.flag("strict") {
-        return refuse(
-            "strict",
-            "a strict tool cannot be called from code execution",
-        );
-    }
-    if from_code
-        && entry
-            .get::<Value>("input_schema")
-            .is_some_and(|schema| has_reference_cycle(&schema))
-    {
-        return refuse(
-            "input_schema",
-            "Circular $ref detected in a tool that code execution may call",
-        );
-    }
-    let Some(examples) = examples(entry) else {
-        return Ok(());
-    };
-    let examples: Vec<&RawValue> = parse(examples.get(), &format!("{path}.custom.input_examples"))?;
-    let tool = match Tool::new(&name, "", &schema) {
-        Ok(tool) => tool,
-        Err(error) => return refuse("input_schema", &error.to_string()),
-    };
-    match examples
-        .iter()
-        .enumerate()
-        .find_map(|(index, example)| Some((index, tool.validate(example).err()?)))
-    {
-        Some((index, error)) => refuse(&format!("input_examples.{index}"), &error.to_string()),
-        None => Ok(()),
-    }
-}
-
-pub(super) fn examples(entry: &Object) -> Option<&RawValue> {
-    entry
-        .raw("input_examples")
-        .or(entry.raw("tool_use_examples"))
-}
-
-pub(super) fn check_choice(choice: &Object, tools: &Toolset) -> Result<(), ApiError> {
-    if choice.flag("disable_parallel_tool_use") && tools.caller_version.is_some() {
-        return Err(ApiError::invalid(
-            "tool_choice.disable_parallel_tool_use: not available when tools can be called from code execution",
+/// Returns the server tool of ours that the entry asks for, if it asks for one.
+pub(super) fn check_entry(entry: &Tool) -> Result<Option<ServerTool>, Invalid> {
+    if entry.defer_loading && entry.cache_control().is_some() {
+        return Err(Invalid::new(
+            "a tool cannot have both defer_loading=true and cache_control",
         ));
     }
-    let name = choice.text("name");
-    if choice.kind() == "tool" && !tools.is_shown(&name) {
-        let reason = if tools.catalog.get(&name).is_some() {
-            "lacks `direct` in its allowed_callers"
-        } else {
-            "is not in tools"
-        };
-        return Err(ApiError::invalid(format!(
-            "tool_choice.name: the tool '{name}' {reason}"
-        )));
+    if let Some(caller) = code::callers(entry).find(|caller| !code::CALLERS.contains(caller)) {
+        let known = code::CALLERS.join(", ");
+        let invalid = Invalid::new(format!("`{caller}` is not one of direct, {known}"));
+        return Err(invalid.at("allowed_callers"));
     }
+    if entry.is_custom() {
+        check_custom(entry).map_err(|invalid| invalid.at("custom"))?;
+        return Ok(None);
+    }
+    let kind = &entry.kind;
+    let ours = ServerTool::of_type(kind);
+    let is_web = kind.starts_with("web_search_") || kind.starts_with("web_fetch_");
+    let reason = match ours {
+        _ if (ours.is_some() || is_web) && entry.examples().is_some() => {
+            format!("the server tool `{kind}` takes no input_examples")
+        }
+        Some((_, name)) if entry.name != name => {
+            format!("the name of a `{kind}` tool must be '{name}'")
+        }
+        Some((tool, _)) => return Ok(Some(tool)),
+        None if kind.contains("code_execution") || kind.starts_with("tool_search") => {
+            format!("this gateway does not offer `{kind}`")
+        }
+        None if is_for_scripts(entry) => format!("`{kind}` cannot be called from code execution"),
+        None => return Ok(None),
+    };
+    Err(Invalid::new(reason))
+}
+
+fn check_custom(entry: &Tool) -> Result<(), Invalid> {
+    let name = &entry.name;
+    if !(1..=128).contains(&name.len()) || !name.chars().all(ids::is_name_character) {
+        let reason = "String should match pattern '^[a-zA-Z0-9_-]{1,128}$'";
+        return Err(Invalid::new(reason).at("name"));
+    }
+    let schema: Object = entry.fields().required("input_schema")?;
+    if !schema.has("type") {
+        return Err(Invalid::missing("input_schema.type"));
+    }
+    if schema.kind() != "object" {
+        return Err(Invalid::new("Input should be 'object'").at("input_schema.type"));
+    }
+    if entry.strict && is_for_scripts(entry) {
+        let reason = "a strict tool cannot be called from code execution";
+        return Err(Invalid::new(reason).at("strict"));
+    }
+    let examples = entry.examples().map(Vec::<Box<RawValue>>::read).transpose();
+    examples.map_err(|invalid| invalid.at("input_examples"))?;
     Ok(())
 }
 
-/// A depth-first search over local references, on a stack of its own since chains can be long.
-fn has_reference_cycle(schema: &Value) -> bool {
-    let (mut on_path, mut cleared) = (HashSet::new(), HashSet::new());
-    let mut stack = vec![("", references(schema))];
-    on_path.insert("");
-    while let Some((pointer, targets)) = stack.last_mut() {
-        match targets.pop() {
-            None => {
-                on_path.remove(pointer);
-                cleared.insert(*pointer);
-                stack.pop();
-            }
-            Some(target) if cleared.contains(target) => {}
-            Some(target) if !on_path.insert(target) => return true,
-            Some(target) => stack.push((
-                target,
-                schema.pointer(target).map(references).unwrap_or_default(),
-            )),
+/// Reads the custom tools among the request's `entries`, and checks their schemas and examples.
+pub(super) fn catalog(entries: &[Tool]) -> Result<Catalog, Invalid> {
+    let custom: Vec<&Tool> = entries.iter().filter(|entry| entry.is_custom()).collect();
+    let catalog = Catalog::from_json_opt_in(&to_text(&custom)).map_err(|error| match &error {
+        CatalogError::Example {
+            tool, index, cause, ..
+        } => {
+            let position = entries
+                .iter()
+                .take_while(|entry| entry.name != *tool)
+                .count();
+            Invalid::new(cause).at(format!("{position}.custom.input_examples.{index}"))
         }
+        _ => Invalid::new(error),
+    })?;
+    let is_refused = |entry: &Tool| {
+        is_for_scripts(entry)
+            && catalog
+                .get(&entry.name)
+                .is_some_and(|tool| tool.is_recursive())
+    };
+    if let Some(position) = entries.iter().position(is_refused) {
+        let reason = "Circular $ref detected in a tool that code execution may call";
+        return Err(Invalid::new(reason).at("custom.input_schema").at(position));
     }
-    false
+    Ok(catalog)
 }
 
-/// The JSON pointers that a schema uses. Definitions count only once something refers to them.
-fn references(schema: &Value) -> Vec<&str> {
-    match schema {
-        Value::Array(items) => items.iter().flat_map(references).collect(),
-        Value::Object(fields) => fields
-            .iter()
-            .flat_map(|(key, value)| match (key.as_str(), value) {
-                ("$ref", Value::String(target)) => target.strip_prefix('#').into_iter().collect(),
-                ("$defs" | "definitions", _) => Vec::new(),
-                _ => references(value),
-            })
-            .collect(),
-        _ => Vec::new(),
-    }
+fn is_for_scripts(entry: &Tool) -> bool {
+    code::callers(entry).next().is_some()
 }

@@ -1,97 +1,90 @@
-//! The conversation as the model lived it: its turns, each followed by what came back.
+//! The conversation in the order that the model saw it: each of its turns, then what came back.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use serde_json::value::RawValue;
+use toolcell_json::Object;
 
-use crate::json::Object;
+use super::server_tools::{self, ServerTool};
+use crate::wire::{Block, Call, Invalid, Kind, Message, Role, ToolResult};
 
-/// A tool that the gateway runs.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum ServerTool {
-    Code,
-    Bm25,
-    Regex,
-    Mcp,
-}
-
-impl ServerTool {
-    pub(super) fn named(name: &str) -> Option<Self> {
-        match name {
-            "code_execution" => Some(Self::Code),
-            "tool_search_tool_bm25" => Some(Self::Bm25),
-            "tool_search_tool_regex" => Some(Self::Regex),
-            _ => None,
-        }
-    }
-
-    /// The tool that this block calls, if it is one of ours.
-    pub(super) fn of(block: &Object) -> Option<Self> {
-        match &*block.kind() {
-            "server_tool_use" => Self::named(&block.text("name")),
-            "mcp_tool_use" => Some(Self::Mcp),
-            _ => None,
-        }
-    }
-}
-
-/// Blocks are still in the client's shape, and hold no call made by a script.
+/// It holds no call that a script made. Cloning it copies no block.
 #[derive(Clone, Default)]
 pub(super) struct Transcript {
-    pub(super) earlier: Vec<Exchange>,
-    pub(super) current: Exchange,
+    earlier: Vec<Arc<Exchange>>,
+    current: Exchange,
     /// A cache breakpoint whose block the model does not see. The script's result takes it over.
     breakpoint: Option<Box<RawValue>>,
 }
 
+/// One turn of the model, and all that it is sent before its next.
 #[derive(Clone, Default)]
 pub(super) struct Exchange {
-    pub(super) model: Vec<Object>,
-    /// Results of its calls, from the client and from us.
-    pub(super) results: Vec<Object>,
-    pub(super) user: Vec<Object>,
-    /// Whole system messages.
-    pub(super) system: Vec<Object>,
+    /// Calls of our server tools are still in the client's shape.
+    pub(super) model: Vec<Block>,
+    pub(super) results: Vec<CallResult>,
+    pub(super) user: Vec<Block>,
+    pub(super) system: Vec<Message>,
+    /// What the client's messages had beside `role` and `content`.
+    pub(super) assistant_fields: Object,
+    pub(super) user_fields: Object,
+}
+
+#[derive(Clone)]
+pub(super) struct CallResult {
+    /// The call's id as the client knows it.
+    call_id: String,
+    is_ours: bool,
+    /// Always a `tool_result`.
+    pub(super) block: Block,
+}
+
+impl CallResult {
+    pub(super) fn tool_result(&self) -> Option<&ToolResult> {
+        match &*self.block {
+            Kind::ToolResult(result) => Some(result),
+            _ => None,
+        }
+    }
 }
 
 impl Exchange {
-    /// The calls, ours and the client's, that have no result.
-    pub(super) fn unanswered(&self) -> impl Iterator<Item = &Object> {
-        let is_call =
-            |block: &&Object| block.kind() == "tool_use" || ServerTool::of(block).is_some();
-        let answered: HashSet<_> = self
-            .results
-            .iter()
-            .map(|result| result.text("tool_use_id"))
-            .collect();
+    /// The calls, of our tools and the client's, that have no result.
+    pub(super) fn unanswered(&self) -> impl Iterator<Item = (&Block, &Call)> {
+        let answered: HashSet<_> = self.results.iter().map(|result| &result.call_id).collect();
+        let is_upstreams = |block: &Block| {
+            matches!(**block, Kind::ServerToolUse(_)) && ServerTool::called_by(block).is_none()
+        };
         self.model
             .iter()
-            .filter(is_call)
-            .filter(move |call| !answered.contains(&call.text("id")))
+            .filter_map(|block| Some((block, block.as_call()?)))
+            .filter(move |(block, call)| !is_upstreams(block) && !answered.contains(&call.id))
     }
 }
 
 impl Transcript {
-    pub(super) fn add_assistant(&mut self, mut block: Object) {
-        if matches!(
-            &*block.kind(),
-            "code_execution_tool_result" | "tool_search_tool_result" | "mcp_tool_result"
-        ) {
-            block.set_some("cache_control", self.breakpoint.take());
-            self.current.results.push(block);
-            return;
+    /// Fails for the result of a server tool that does not have that tool's shape.
+    pub(super) fn add_assistant(&mut self, block: Block) -> Result<(), Invalid> {
+        if let Some((call_id, mut result)) = server_tools::result_for_model(&block)? {
+            let moved = self.breakpoint.take();
+            if let Some(breakpoint) = moved.as_deref().or(block.fields().raw("cache_control")) {
+                result = result.edit(|fields| fields.with("cache_control", breakpoint));
+            }
+            self.add_result(call_id, true, result);
+            return Ok(());
         }
         let current = &self.current;
         if !(current.results.is_empty() && current.user.is_empty() && current.system.is_empty()) {
             self.begin_exchange();
         }
         self.current.model.push(block);
+        Ok(())
     }
 
-    pub(super) fn add_user(&mut self, block: Object) {
-        if block.kind() == "tool_result" {
-            self.current.results.push(block);
-            return;
+    pub(super) fn add_user(&mut self, block: Block) {
+        if let Kind::ToolResult(result) = &*block {
+            return self.add_result(&result.call_id, false, block.clone());
         }
         if !self.current.system.is_empty() {
             self.begin_exchange();
@@ -99,52 +92,78 @@ impl Transcript {
         self.current.user.push(block);
     }
 
-    pub(super) fn add_system(&mut self, message: Object) {
+    pub(super) fn add_system(&mut self, message: Message) {
         self.current.system.push(message);
     }
 
-    pub(super) fn keep_cache_breakpoint(&mut self, hidden: &Object) {
-        if let Some(breakpoint) = hidden.raw("cache_control") {
+    /// Keeps the other fields of the message whose blocks were just added.
+    pub(super) fn add_fields(&mut self, role: Role, fields: Object) {
+        match role {
+            Role::Assistant => self.current.assistant_fields.extend(fields),
+            _ => self.current.user_fields.extend(fields),
+        }
+    }
+
+    pub(super) fn keep_cache_breakpoint(&mut self, hidden: &Block) {
+        if let Some(breakpoint) = hidden.fields().raw("cache_control") {
             self.breakpoint = Some(breakpoint.to_owned());
         }
     }
 
-    /// The first of our calls that is yet to finish. One that the user has spoken past never runs.
-    pub(super) fn open_call(&self) -> Option<(ServerTool, &Object)> {
-        let mut open = self
-            .current
-            .user
-            .is_empty()
-            .then(|| self.current.unanswered())?;
-        open.find_map(|call| Some((ServerTool::of(call)?, call)))
+    /// The first call of a server tool that has not finished. Once the user has written again, none runs.
+    pub(super) fn open_call(&self) -> Option<(ServerTool, &Block, &Call)> {
+        if !self.current.user.is_empty() {
+            return None;
+        }
+        let mut open = self.current.unanswered();
+        open.find_map(|(block, call)| Some((ServerTool::called_by(block)?, block, call)))
     }
 
     pub(super) fn awaits_client(&self) -> bool {
-        self.current
-            .unanswered()
-            .any(|call| call.kind() == "tool_use")
+        let mut open = self.current.unanswered();
+        open.any(|(block, _)| matches!(**block, Kind::ToolUse(_)))
     }
 
     /// Whether the model is about to read the result of one of our tools.
     pub(super) fn ends_with_server_result(&self) -> bool {
-        self.current.user.is_empty()
-            && self
-                .current
-                .results
-                .iter()
-                .any(|result| result.kind() != "tool_result")
+        self.current.user.is_empty() && self.current.results.iter().any(|result| result.is_ours)
     }
 
-    /// Whether the user has just spoken, with no results beside the words.
+    /// Whether it ends with the user's words, with no results beside them.
     pub(super) fn ends_with_user(&self) -> bool {
         !self.current.user.is_empty() && self.current.results.is_empty()
     }
 
+    pub(super) fn current(&self) -> &Exchange {
+        &self.current
+    }
+
     pub(super) fn exchanges(&self) -> impl Iterator<Item = &Exchange> {
-        self.earlier.iter().chain([&self.current])
+        self.earlier.iter().map(Arc::as_ref).chain([&self.current])
+    }
+
+    pub(super) fn model_blocks(&self) -> impl Iterator<Item = &Block> {
+        self.exchanges().flat_map(|exchange| &exchange.model)
+    }
+
+    /// The tools that searches found.
+    pub(super) fn references(&self) -> impl Iterator<Item = &str> {
+        self.exchanges()
+            .flat_map(|exchange| &exchange.results)
+            .filter_map(CallResult::tool_result)
+            .flat_map(ToolResult::references)
+    }
+
+    fn add_result(&mut self, call_id: &str, is_ours: bool, block: Block) {
+        self.current.results.push(CallResult {
+            call_id: call_id.to_owned(),
+            is_ours,
+            block,
+        });
     }
 
     fn begin_exchange(&mut self) {
-        self.earlier.push(std::mem::take(&mut self.current));
+        self.earlier
+            .push(Arc::new(std::mem::take(&mut self.current)));
     }
 }

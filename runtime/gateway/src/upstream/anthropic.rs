@@ -1,47 +1,89 @@
-//! Reading responses of Anthropic's Messages API.
+//! Anthropic's Messages API.
 
-use super::{ModelTurn, TurnBuilder};
+use std::sync::Arc;
+
+use reqwest::RequestBuilder;
+use toolcell_json::Object;
+
+use super::api::{Api, Form, Reader};
+use super::turn::TurnBuilder;
 use crate::ApiError;
-use crate::json::Object;
+use crate::client::Client;
+use crate::wire::{Event, Invalid, Prompt, content};
 
-pub(super) fn read_whole(text: &str, mut turn: TurnBuilder<'_>) -> Result<ModelTurn, ApiError> {
-    let message = Object::parse(text).filter(|message| message.blocks("content").is_some());
-    let message = message
-        .ok_or_else(|| ApiError::bad_upstream("The upstream's response is not a message."))?;
-    start(message, &mut turn);
-    Ok(turn.finish())
-}
+/// Betas for what the gateway does itself. They are not passed on.
+const OUR_BETAS: [&str; 3] = ["code-execution-", "mcp-client-", "message-threads-"];
 
-/// Applies one event of a stream. True at its end.
-pub(super) fn read_event(event: &Object, turn: &mut TurnBuilder<'_>) -> bool {
-    match &*event.kind() {
-        "message_start" => start(event.object("message"), turn),
-        "content_block_start" => turn.start_block(event.object("content_block")),
-        "content_block_delta" => turn.grow_block(&event.object("delta")),
-        "content_block_stop" => turn.stop_block(),
-        "message_delta" => {
-            let message = turn.message();
-            let mut usage = message.object("usage");
-            usage.extend(event.object("usage").normalized());
-            message.extend(event.object("delta"));
-            message.extend(
-                event
-                    .clone()
-                    .without(&["type", "delta"])
-                    .with("usage", &usage),
-            );
+pub(super) struct Messages;
+
+impl Api for Messages {
+    fn endpoint(&self, base: &str) -> String {
+        let root = base.trim_end_matches("/messages").trim_end_matches("/v1");
+        format!("{root}/v1/messages")
+    }
+
+    fn count_suffix(&self) -> Option<&'static str> {
+        Some("/count_tokens")
+    }
+
+    fn headers(&self, post: RequestBuilder, key: Option<&str>, client: &Client) -> RequestBuilder {
+        let version = client.api_version.as_deref().unwrap_or("2023-06-01");
+        let mut post = post.header("anthropic-version", version);
+        let mut betas = client.betas.clone();
+        betas.retain(|beta| !OUR_BETAS.iter().any(|ours| beta.starts_with(ours)));
+        if !betas.is_empty() {
+            post = post.header("anthropic-beta", betas.join(","));
         }
-        "message_stop" => return true,
-        _ => {}
+        match key.or(client.upstream_key.as_deref()) {
+            // Anthropic takes either header, and compatible servers only one of the two.
+            Some(key) => post.header("x-api-key", key).bearer_auth(key),
+            None => post,
+        }
     }
-    false
+
+    fn request(&self, prompt: &Prompt, form: Form) -> Result<Object, ApiError> {
+        let mut request = prompt.to_object();
+        request.set_some("stream", form.stream.then_some(true));
+        Ok(request)
+    }
+
+    fn read(&self, _: Arc<Prompt>) -> Box<dyn Reader> {
+        Box::new(Self)
+    }
 }
 
-fn start(message: Object, turn: &mut TurnBuilder<'_>) {
-    let content = message.blocks("content").unwrap_or_default();
-    turn.start_message(message.without(&["content"]));
-    for block in content {
-        turn.start_block(block);
-        turn.stop_block();
+impl Reader for Messages {
+    fn whole(&mut self, body: Object, turn: &mut TurnBuilder<'_>) -> Result<(), Invalid> {
+        read_whole(body, turn)
     }
+
+    fn event(&mut self, event: Object, turn: &mut TurnBuilder<'_>) -> Result<bool, Invalid> {
+        match Event::new(event)? {
+            Event::MessageStart(message) => start(message, turn)?,
+            Event::BlockStart(block) => turn.start_block(block)?,
+            Event::BlockDelta(delta) => turn.grow_block(&delta),
+            Event::BlockStop => turn.stop_block()?,
+            Event::MessageDelta { fields, usage } => turn.update_message(fields, usage),
+            Event::MessageStop => return Ok(true),
+            Event::Ping => {}
+            Event::Other(event) => turn.pass_on(event),
+        }
+        Ok(false)
+    }
+}
+
+pub(super) fn read_whole(message: Object, turn: &mut TurnBuilder<'_>) -> Result<(), Invalid> {
+    if !message.has("content") {
+        return Err(Invalid::new("it is not a message"));
+    }
+    start(message, turn)
+}
+
+fn start(message: Object, turn: &mut TurnBuilder<'_>) -> Result<(), Invalid> {
+    let blocks = content(&message, "content")?.unwrap_or_default();
+    turn.start_message(message.without(&["content"]))?;
+    for block in blocks {
+        turn.start_block(block)?;
+    }
+    turn.stop_block()
 }

@@ -1,33 +1,26 @@
 //! A token count for upstreams that offer none.
 
-use crate::json::{Object, compact, to_text};
+use toolcell_json::{Object, compact, to_text};
+
+use crate::wire::{Block, Kind, Prompt};
 
 /// What an image or a PDF is taken to cost, whatever its size.
 const ATTACHMENT_TOKENS: usize = 1600;
 
 /// The o200k tokens of the prompt's JSON.
-pub(super) fn tokens(request: &Object) -> usize {
+pub(super) fn tokens(prompt: &Prompt) -> usize {
     let mut attachments = 0;
-    let mut messages: Vec<Object> = request.get("messages").unwrap_or_default();
-    for message in &mut messages {
-        let mut blocks = without_attachments(message, &mut attachments);
-        for result in blocks
-            .iter_mut()
-            .filter(|block| block.kind() == "tool_result")
-        {
-            let content = without_attachments(result, &mut attachments);
-            result.set("content", &content);
-        }
-        message.set("content", &blocks);
+    let mut messages = Vec::new();
+    for message in &prompt.messages {
+        let content = without_attachments(&message.content, &mut attachments);
+        messages.push(message.fields().clone().with("content", &content));
     }
-    let prompt = compact(&to_text(&(
-        request.raw("tools"),
-        request.raw("system"),
-        messages,
-    )));
+    let tools = Some(&prompt.tools).filter(|tools| !tools.is_empty());
+    let system = prompt.parameters.fields().raw("system");
+    let json = compact(&to_text(&(tools, system, messages)));
     let tokenizer = tiktoken_rs::o200k_base_singleton();
     let mut count = attachments * ATTACHMENT_TOKENS;
-    let mut rest = prompt.as_str();
+    let mut rest = json.as_str();
     // In pieces, because the tokenizer is slow on a very long word.
     while !rest.is_empty() {
         let (piece, after) = rest.split_at(rest.floor_char_boundary(4096));
@@ -37,10 +30,18 @@ pub(super) fn tokens(request: &Object) -> usize {
     count
 }
 
-fn without_attachments(holder: &Object, attachments: &mut usize) -> Vec<Object> {
-    let mut blocks = holder.blocks("content").unwrap_or_default();
-    let is_attachment =
-        |block: &mut Object| matches!(&*block.object("source").kind(), "base64" | "url" | "file");
-    *attachments += blocks.extract_if(.., is_attachment).count();
-    blocks
+fn without_attachments(blocks: &[Block], attachments: &mut usize) -> Vec<Object> {
+    let mut kept = Vec::new();
+    for block in blocks {
+        let fields = block.fields();
+        if let Kind::ToolResult(result) = &**block {
+            let content = without_attachments(&result.content, attachments);
+            kept.push(fields.clone().with("content", &content));
+        } else if matches!(&*fields.object("source").kind(), "base64" | "url" | "file") {
+            *attachments += 1;
+        } else {
+            kept.push(fields.clone());
+        }
+    }
+    kept
 }

@@ -1,21 +1,38 @@
-//! The model behind the gateway. Requests and turns are in the shape of Anthropic's Messages API,
-//! with only ordinary tools; `openai` translates at the edge.
+//! The model behind the gateway. Prompts and turns are in the shape of Anthropic's Messages API;
+//! the module of each other API translates them.
 
 mod anthropic;
+mod api;
+mod errors;
 mod estimate;
 mod http;
+mod model;
 mod openai;
 mod turn;
 
 use std::sync::Arc;
 
-pub(crate) use http::HttpUpstream;
-pub(crate) use turn::{ModelTurn, Progress, TurnBuilder};
+use toolcell_json::{Object, compact, object, to_text};
 
-use crate::ApiError;
+pub(crate) use http::HttpUpstream;
+pub use model::Model;
+pub(crate) use turn::{ModelTurn, Progress};
+
 use crate::client::Client;
-use crate::embedded::Model;
-use crate::json::{Object, compact, object, to_text};
+use crate::wire::{Invalid, Prompt};
+use crate::{ApiError, Config, Error, UpstreamApi, blocking};
+use api::Api;
+use turn::TurnBuilder;
+
+impl HttpUpstream {
+    pub(crate) fn new(url: &str, config: &Config) -> Result<Self, Error> {
+        let api: &dyn Api = match config.upstream_api {
+            UpstreamApi::Anthropic => &anthropic::Messages,
+            UpstreamApi::OpenAi => &openai::ChatCompletions,
+        };
+        Self::with_api(api, url, config)
+    }
+}
 
 pub(crate) enum Upstream {
     Http(HttpUpstream),
@@ -26,32 +43,67 @@ impl Upstream {
     /// Asks for one turn. With `progress`, its leading blocks are reported as they arrive.
     pub(crate) async fn complete(
         &self,
-        request: Object,
+        prompt: Prompt,
         client: &Client,
         progress: Option<&mut dyn Progress>,
     ) -> Result<ModelTurn, ApiError> {
-        match self {
-            Self::Http(upstream) => upstream.turn(request, client, progress).await,
-            Self::Embedded(model) => {
-                let message = model.complete(&compact(&to_text(&request))).await?;
-                anthropic::read_whole(&message, TurnBuilder::new(progress))
-            }
-        }
+        let model = match self {
+            Self::Http(upstream) => return upstream.turn(prompt, client, progress).await,
+            Self::Embedded(model) => model,
+        };
+        let request = blocking::run(move || compact(&to_text(&prompt.to_object()))).await?;
+        let response = errors::object(&model.complete(&request).await?)?;
+        let mut turn = TurnBuilder::new(progress);
+        let read = anthropic::read_whole(response, &mut turn).and_then(|()| turn.finish());
+        read.map_err(Invalid::blame_upstream)
     }
 
     /// The body of a `count_tokens` response, and whether it is an estimate.
     pub(crate) async fn count_tokens(
         &self,
-        request: Object,
+        prompt: Prompt,
         client: &Client,
     ) -> Result<(Object, bool), ApiError> {
+        let prompt = Arc::new(prompt);
         if let Self::Http(upstream) = self
-            && let Some(count) = upstream.count_tokens(&request, client).await?
+            && let Some(count) = upstream.count_tokens(&prompt, client).await?
         {
             return Ok((count, false));
         }
-        let estimate = tokio::task::spawn_blocking(move || estimate::tokens(&request)).await;
-        let estimate = estimate.map_err(|_| ApiError::new(500, "Counting tokens failed."))?;
+        let estimate = blocking::run(move || estimate::tokens(&prompt)).await?;
         Ok((object! {"input_tokens": estimate}, true))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn base_urls_reach_the_endpoint() {
+        let endpoint = |url: &str, upstream_api| {
+            let config = Config {
+                upstream_api,
+                ..Config::default()
+            };
+            HttpUpstream::new(url, &config).map(|upstream| upstream.endpoint)
+        };
+        for (api, base, path) in [
+            (UpstreamApi::Anthropic, "", "/v1/messages"),
+            (UpstreamApi::Anthropic, "/v1/", "/v1/messages"),
+            (UpstreamApi::Anthropic, "/proxy", "/proxy/v1/messages"),
+            (UpstreamApi::Anthropic, "/v1/messages", "/v1/messages"),
+            (UpstreamApi::OpenAi, "/", "/v1/chat/completions"),
+            (UpstreamApi::OpenAi, "/api/v2", "/api/v2/chat/completions"),
+            (
+                UpstreamApi::OpenAi,
+                "/v1/chat/completions",
+                "/v1/chat/completions",
+            ),
+        ] {
+            let url = endpoint(&format!("http://localhost:1{base}"), api);
+            assert_eq!(url.unwrap().path(), path);
+        }
+        assert!(endpoint("localhost:8000", UpstreamApi::OpenAi).is_err());
     }
 }

@@ -3,12 +3,12 @@
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
+use toolcell_json::to_text;
 
 use super::Container;
 use crate::ApiError;
 use crate::containers::state::{now, read_stored};
 use crate::containers::store::Commit;
-use crate::json::to_text;
 
 const MAXIMUM_AGE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 

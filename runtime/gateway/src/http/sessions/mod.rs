@@ -15,12 +15,12 @@ use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use serde::Deserialize;
 use toolcell::{Call, Hit, Query, Reply, ToolResult};
+use toolcell_json::{Object, compact, object, to_text};
 
 use super::guard::{Admitted, App};
 use crate::catalogs::Cached;
 use crate::containers::{Container, IfInterrupted};
 use crate::error::parse;
-use crate::json::{Object, compact, object, to_text};
 use crate::{ApiError, blocking, ids};
 use tools::Tools;
 

@@ -8,9 +8,9 @@ use std::time::Instant;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use toolcell::{Call, Step};
+use toolcell_json::{Object, object};
 
 use crate::containers::{Container, StoredPending, read_stored};
-use crate::json::{Object, object};
 use crate::{ApiError, blocking, ids};
 
 /// Version 1 holds the session's tools.

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use toolcell::{Catalog, Convention, Policy};
+use toolcell_json::compact;
 
 use crate::catalogs::Cached;
 use crate::error::parse;
 use crate::gateway::Gateway;
-use crate::json::compact;
 use crate::{ApiError, blocking, ids};
 
 /// The body of the request that creates a session.

@@ -1,217 +1,177 @@
 //! A chat completion as a model turn. A whole completion is read as a stream of one chunk, so
 //! both give the same turn.
 
-use serde_json::value::RawValue;
+use std::sync::Arc;
 
+use toolcell_json::{Object, object};
+
+use super::chunk::{self, Choice, Part, PartialCall};
 use super::text_calls::TextCalls;
 use crate::ids::{self, portable_name};
-use crate::json::{Object, object};
-use crate::upstream::turn::set_arguments;
-use crate::upstream::{ModelTurn, TurnBuilder};
+use crate::upstream::api::Reader;
+use crate::upstream::turn::{TurnBuilder, set_arguments};
+use crate::wire::{self, Block, Delta, Fields, Invalid, Prompt};
 
-pub(in crate::upstream) struct Reader<'a, 'p> {
-    request: &'a Object,
-    tools: Vec<Object>,
-    turn: TurnBuilder<'p>,
+pub(super) struct ChatReader {
+    prompt: Arc<Prompt>,
     started: bool,
+    has_choice: bool,
     text: TextCalls,
     calls: Vec<PartialCall>,
-    last_choice: Object,
+    finish_reason: String,
+    stop_sequence: Option<String>,
     usage: Object,
 }
 
-#[derive(Default)]
-pub(super) struct PartialCall {
-    pub(super) index: Option<u64>,
-    pub(super) name: String,
-    pub(super) arguments: String,
-}
-
-impl<'a, 'p> Reader<'a, 'p> {
-    pub(in crate::upstream) fn new(request: &'a Object, turn: TurnBuilder<'p>) -> Self {
-        let tools: Vec<Object> = request.get("tools").unwrap_or_default();
-        let may_call = !tools.is_empty() && request.object("tool_choice").kind() != "none";
-        Self {
-            request,
-            tools,
-            turn,
-            started: false,
-            text: TextCalls::new(may_call),
-            calls: Vec::new(),
-            last_choice: Object::default(),
-            usage: Object::default(),
+impl Reader for ChatReader {
+    fn whole(&mut self, body: Object, turn: &mut TurnBuilder<'_>) -> Result<(), Invalid> {
+        let not_a_completion = || Invalid::new("it is not a chat completion");
+        if !body.has("choices") {
+            return Err(not_a_completion());
         }
+        self.event(body, turn)?;
+        self.has_choice.then_some(()).ok_or_else(not_a_completion)
     }
 
-    pub(in crate::upstream) fn has_finish_reason(&self) -> bool {
-        self.last_choice.has("finish_reason")
-    }
-
-    pub(in crate::upstream) fn read(&mut self, chunk: &Object) {
-        if !std::mem::replace(&mut self.started, true) {
-            let model = chunk
-                .get::<String>("model")
-                .filter(|model| !model.is_empty());
-            self.turn.start_message(
-                object! {"model": model.unwrap_or_else(|| self.request.text("model").into())},
-            );
-        }
+    fn event(&mut self, chunk: Object, turn: &mut TurnBuilder<'_>) -> Result<bool, Invalid> {
+        let choices: Vec<Choice> = chunk.or_default("choices")?;
+        self.start(chunk.get("model"), turn)?;
         if let Some(usage) = chunk.get("usage") {
             self.usage = usage;
         }
-        let Some(choice) = chunk
-            .get::<Vec<Object>>("choices")
-            .and_then(|choices| choices.into_iter().next())
-        else {
-            return;
+        let Some(choice) = choices.into_iter().next() else {
+            return Ok(false);
         };
-        let delta = choice
-            .get::<Object>("delta")
-            .or_else(|| choice.get("message"))
-            .unwrap_or_default();
-        // A client that did not ask for thinking expects text first.
-        if !matches!(&*self.request.object("thinking").kind(), "" | "disabled") {
-            let field = if delta.has("reasoning_content") {
-                "reasoning_content"
-            } else {
-                "reasoning"
-            };
-            self.add("thinking", &delta.text(field));
+        self.has_choice = true;
+        for part in choice.parts {
+            match part {
+                // A client that did not ask for thinking expects text first.
+                Part::Reasoning(_) if !self.prompt.parameters.asks_for_thinking => {}
+                Part::Reasoning(text) => add(turn, "thinking", &text?)?,
+                Part::Text(text) => add(turn, "text", &self.text.push(&text))?,
+                Part::Refusal(text) => add(turn, "text", &text)?,
+                Part::Other(block) => turn.start_block(block)?,
+            }
         }
-        for part in delta.blocks("content").unwrap_or_default() {
-            let text = self.text.push(&part.text("text"));
-            self.add("text", &text);
+        for fragment in choice.calls {
+            self.add_fragment(fragment, choice.is_delta);
         }
-        self.add("text", &delta.text("refusal"));
-        for fragment in delta.get::<Vec<Object>>("tool_calls").unwrap_or_default() {
-            self.add_fragment(&fragment, choice.has("delta"));
+        if !choice.finish_reason.is_empty() {
+            (self.finish_reason, self.stop_sequence) = (choice.finish_reason, choice.stop_sequence);
         }
-        if !choice.text("finish_reason").is_empty() {
-            self.last_choice = choice;
-        }
+        // The usage comes after the finish reason.
+        Ok(false)
     }
 
-    fn add(&mut self, kind: &str, text: &str) {
-        if text.is_empty() {
-            return;
-        }
-        if !self.turn.is_in(kind) {
-            let mut block = object! {"type": kind}.with(kind, "");
-            block.set_some("signature", (kind == "thinking").then_some(""));
-            self.turn.start_block(block);
-        }
-        self.turn
-            .grow_block(&object! {"type": format!("{kind}_delta")}.with(kind, text));
+    fn has_enough(&self) -> bool {
+        !self.finish_reason.is_empty()
     }
 
-    /// Servers omit `index`, reuse it, and omit or renew `id`. So ids are ignored, and a name starts
-    /// a new call unless the call at its index is still being written.
-    fn add_fragment(&mut self, fragment: &Object, streamed: bool) {
-        let (index, function) = (fragment.get::<u64>("index"), fragment.object("function"));
-        let name = function.text("name");
-        let arguments = function.get::<String>("arguments");
-        let arguments = arguments
-            .as_deref()
-            .or(function.raw("arguments").map(RawValue::get))
-            .unwrap_or_default();
-        let latest = self
-            .calls
-            .iter()
-            .rposition(|call| index.is_none() || call.index == index);
-        let continued = latest.filter(|&at| {
-            let call = &self.calls[at];
-            let is_unfinished = || call.name == name && Object::parse(&call.arguments).is_none();
-            streamed && (name.is_empty() || call.name.is_empty() || is_unfinished())
-        });
-        let at = continued.unwrap_or_else(|| {
-            self.calls.push(PartialCall {
-                index,
-                ..PartialCall::default()
-            });
-            self.calls.len() - 1
-        });
-        let call = &mut self.calls[at];
-        call.arguments.push_str(arguments);
-        if call.name.is_empty() {
-            call.name = name.into_owned();
-        }
-    }
-
-    pub(in crate::upstream) fn finish(mut self) -> ModelTurn {
-        if !self.started {
-            self.read(&Object::default());
-        }
-        let (text, written_calls) = self.text.finish(if self.calls.is_empty() {
-            &self.tools
-        } else {
+    fn finish(&mut self, turn: &mut TurnBuilder<'_>) -> Result<(), Invalid> {
+        self.start(None, turn)?;
+        let has_calls = !self.calls.is_empty();
+        let tools = if has_calls {
             &[]
-        });
-        self.add("text", &text);
+        } else {
+            &self.prompt.tools[..]
+        };
+        let (text, written_calls) = self.text.finish(tools);
+        add(turn, "text", &text)?;
         self.calls.extend(written_calls);
-        let calls: Vec<Object> = self.calls.iter().map(|call| self.tool_use(call)).collect();
-        let output_tokens: u64 = self.usage.get("completion_tokens").unwrap_or(0);
+        let calls: Vec<Block> = self.calls.iter().map(|call| self.tool_use(call)).collect();
+
+        let (parameters, usage) = (&self.prompt.parameters, chunk::usage(&self.usage));
         // Some servers say "stop" for output that the limit cut off.
-        let cut_off = calls
-            .last()
-            .is_some_and(|call| call.get::<Object>("input").is_none())
-            && self
-                .request
-                .get("max_tokens")
-                .is_some_and(|limit: u64| output_tokens >= limit);
-        // vLLM names the stop sequence that it met.
-        let stop_sequence = self.last_choice.get::<String>("stop_reason").filter(|met| {
-            calls.is_empty()
-                && self
-                    .request
-                    .get::<Vec<String>>("stop_sequences")
-                    .is_some_and(|all| all.contains(met))
-        });
-        let stop_reason = match &*self.last_choice.text("finish_reason") {
+        let cut_off = calls.last().is_some_and(|call| call.input().is_none())
+            && parameters.max_tokens.is_some()
+            && usage.get("output_tokens") >= parameters.max_tokens;
+        let stop_sequence = self.stop_sequence.as_ref();
+        let stop_sequence =
+            stop_sequence.filter(|met| calls.is_empty() && parameters.stop_sequences.contains(met));
+        let stop_reason = match self.finish_reason.as_str() {
             "content_filter" => "refusal",
             reason if reason == "length" || cut_off => "max_tokens",
             _ if !calls.is_empty() => "tool_use",
             _ if stop_sequence.is_some() => "stop_sequence",
             _ => "end_turn",
         };
-        let cached: Option<u64> = self
-            .usage
-            .object("prompt_tokens_details")
-            .get("cached_tokens");
-        let input_tokens = self
-            .usage
-            .get::<u64>("prompt_tokens")
-            .unwrap_or(0)
-            .saturating_sub(cached.unwrap_or(0));
-        let mut usage = object! {"input_tokens": input_tokens, "output_tokens": output_tokens};
-        usage.set_some("cache_read_input_tokens", cached);
-        self.turn.message().extend(
-            object! {"stop_reason": stop_reason, "stop_sequence": stop_sequence, "usage": usage},
-        );
-        for call in calls {
-            self.turn.start_block(call);
+        let ending = object! {"stop_reason": stop_reason, "stop_sequence": stop_sequence};
+        turn.update_message(ending, usage);
+        calls
+            .into_iter()
+            .try_for_each(|call| turn.start_block(call))
+    }
+}
+
+impl ChatReader {
+    pub(super) fn new(prompt: Arc<Prompt>) -> Self {
+        let choice = prompt.tool_choice.as_ref().map(|given| &given.choice);
+        let may_call = !prompt.tools.is_empty() && choice != Some(&wire::Choice::None);
+        Self {
+            prompt,
+            started: false,
+            has_choice: false,
+            text: TextCalls::new(may_call),
+            calls: Vec::new(),
+            finish_reason: String::new(),
+            stop_sequence: None,
+            usage: Object::default(),
         }
-        self.turn.finish()
     }
 
-    fn tool_use(&self, call: &PartialCall) -> Object {
-        let declared = self
-            .tools
-            .iter()
-            .map(|tool| tool.text("name"))
-            .find(|name| portable_name(name) == call.name);
-        let name = declared.as_deref().unwrap_or(&call.name);
+    fn start(&mut self, model: Option<String>, turn: &mut TurnBuilder<'_>) -> Result<(), Invalid> {
+        if std::mem::replace(&mut self.started, true) {
+            return Ok(());
+        }
+        let model = model.as_ref().filter(|model| !model.is_empty());
+        turn.start_message(object! {"model": model.unwrap_or(&self.prompt.parameters.model)})
+    }
+
+    /// Servers omit `index`, reuse it, and omit or renew `id`. So ids are ignored, and a name starts
+    /// a new call unless the call at its index is still being written.
+    fn add_fragment(&mut self, fragment: PartialCall, is_delta: bool) {
+        let PartialCall { index, name, .. } = &fragment;
+        let mut calls = self.calls.iter_mut();
+        let latest = calls.rfind(|call| index.is_none() || call.index == *index);
+        let continued = latest.filter(|call| {
+            let is_unfinished = || call.name == *name && Object::parse(&call.arguments).is_none();
+            is_delta && (name.is_empty() || call.name.is_empty() || is_unfinished())
+        });
+        let Some(call) = continued else {
+            return self.calls.push(fragment);
+        };
+        call.arguments.push_str(&fragment.arguments);
+        if call.name.is_empty() {
+            call.name = fragment.name;
+        }
+    }
+
+    fn tool_use(&self, call: &PartialCall) -> Block {
+        let mut names = self.prompt.tools.iter().map(|tool| &tool.name);
+        let declared = names.find(|name| portable_name(name) == call.name);
+        let name = declared.unwrap_or(&call.name);
         let mut block = object! {"type": "tool_use", "id": ids::random("toolu_"), "name": name};
         // Arguments are sometimes encoded twice, and empty for a tool that takes none.
         let decoded = serde_json::from_str::<String>(&call.arguments).ok();
-        let arguments = decoded.as_deref().unwrap_or(&call.arguments).trim();
-        set_arguments(
-            &mut block,
-            if matches!(arguments, "" | "null") {
-                "{}"
-            } else {
-                arguments
-            },
-        );
-        block
+        match decoded.as_deref().unwrap_or(&call.arguments).trim() {
+            "" | "null" => set_arguments(&mut block, "{}"),
+            arguments => set_arguments(&mut block, arguments),
+        }
+        Block::ours(block)
     }
+}
+
+/// Adds to the open `text` or `thinking` block, or starts one.
+fn add(turn: &mut TurnBuilder<'_>, kind: &str, text: &str) -> Result<(), Invalid> {
+    if text.is_empty() {
+        return Ok(());
+    }
+    if !turn.is_in(kind) {
+        let mut block = object! {"type": kind}.with(kind, "");
+        block.set_some("signature", (kind == "thinking").then_some(""));
+        turn.start_block(Block::ours(block))?;
+    }
+    let delta = object! {"type": format!("{kind}_delta")}.with(kind, text);
+    turn.grow_block(&Delta::ours(delta));
+    Ok(())
 }

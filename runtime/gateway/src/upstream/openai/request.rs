@@ -1,18 +1,19 @@
-//! A Messages request as a chat completions request.
+//! A prompt as a chat completions request.
 
 use serde_json::value::RawValue;
+use toolcell_json::{Object, compact, object};
 
-use crate::ApiError;
 use crate::ids::{digest, portable_name};
-use crate::json::{Object, compact, object};
+use crate::wire::{
+    Block, Choice, Fields, Invalid, Kind, Prompt, Role, Tool, ToolChoice, inner_content,
+};
 
-/// Fields that are translated below or have no counterpart. All others pass through.
-const ANTHROPIC_FIELDS: [&str; 15] = [
+/// Parameters that are translated below or have no counterpart. All others pass through.
+const ANTHROPIC_PARAMETERS: [&str; 12] = [
     "cache_control",
     "context_management",
     "diagnostics",
     "inference_geo",
-    "messages",
     "metadata",
     "output_config",
     "output_format",
@@ -21,184 +22,225 @@ const ANTHROPIC_FIELDS: [&str; 15] = [
     "stop_sequences",
     "system",
     "thinking",
-    "tool_choice",
-    "tools",
 ];
+/// Fields of a message that have no counterpart. All others pass through.
+const ANTHROPIC_MESSAGE_FIELDS: [&str; 3] = ["cache_control", "clear_at", "output_config"];
 
-pub(in crate::upstream) fn chat_request(request: &Object) -> Result<Object, ApiError> {
-    let mut messages = Vec::new();
-    if let Some(system) = request.blocks("system") {
-        messages.push(object! {"role": "system", "content": joined(&system, "text", "\n\n")});
-    }
-    for message in request.get::<Vec<Object>>("messages").unwrap_or_default() {
-        let blocks = message.blocks("content").unwrap_or_default();
-        match &*message.text("role") {
-            "assistant" => messages.push(assistant_message(&blocks)?),
-            role => add_input(role, blocks, &mut messages)?,
+pub(super) fn translate(prompt: &Prompt, stream: bool) -> Result<Object, Invalid> {
+    let parameters = prompt.parameters.fields();
+    let mut chat = parameters.clone().without(&ANTHROPIC_PARAMETERS);
+    chat.set_some("stream", stream.then_some(true));
+    chat.set("messages", &messages(prompt)?);
+    if !prompt.tools.is_empty() {
+        let functions: Result<Vec<_>, _> = prompt.tools.iter().map(function).collect();
+        chat.set("tools", &functions?);
+        if let Some(choice) = &prompt.tool_choice {
+            set_tool_choice(&mut chat, choice);
         }
     }
-    let mut chat = request
-        .clone()
-        .without(&ANTHROPIC_FIELDS)
-        .with("messages", &messages);
-    let tools: Vec<Object> = request.get("tools").unwrap_or_default();
-    if !tools.is_empty() {
-        chat.set(
-            "tools",
-            &tools.iter().map(function).collect::<Result<Vec<_>, _>>()?,
-        );
-        set_tool_choice(&mut chat, &request.object("tool_choice"));
-    }
-    chat.set_some("stop", request.raw("stop_sequences"));
-    chat.set_some("user", request.object("metadata").raw("user_id"));
-    let output = request.object("output_config");
+    chat.set_some("stop", parameters.raw("stop_sequences"));
+    let metadata: Object = parameters.or_default("metadata")?;
+    chat.set_some("user", metadata.raw("user_id"));
+    let output: Object = parameters.or_default("output_config")?;
     chat.set_some("reasoning_effort", output.raw("effort"));
-    if let Some(format) = output
-        .get::<Object>("format")
-        .or_else(|| request.get("output_format"))
-    {
+    let format = parameters.within("output_config", |output| output.optional("format"))?;
+    if let Some(format) = format.or(parameters.optional::<Object>("output_format")?) {
         let schema = object! {"name": "output", "schema": format.raw("schema")};
-        chat.set(
-            "response_format",
-            &object! {"type": "json_schema", "json_schema": schema},
-        );
+        let format = object! {"type": "json_schema", "json_schema": schema};
+        chat.set("response_format", &format);
     }
-    if request.flag("stream") {
-        chat.set("stream_options", &object! {"include_usage": true});
-    }
+    chat.set_some(
+        "stream_options",
+        stream.then(|| object! {"include_usage": true}),
+    );
     Ok(chat)
 }
 
-fn function(tool: &Object) -> Result<Object, ApiError> {
-    let schema = tool
-        .raw("input_schema")
-        .ok_or_else(|| unsupported("tool", &tool.kind()))?;
-    let mut description = tool.text("description").into_owned();
-    for example in tool
-        .get::<Vec<&RawValue>>("input_examples")
-        .unwrap_or_default()
-    {
+fn messages(prompt: &Prompt) -> Result<Vec<Object>, Invalid> {
+    let mut messages = Vec::new();
+    if let Some(system) = &prompt.parameters.system {
+        messages.push(message(Role::System, &parts(system)?, "\n\n"));
+    }
+    for given in &prompt.messages {
+        let mut translated = match given.role {
+            Role::Assistant => vec![assistant_message(&given.content)?],
+            role => input_messages(role, &given.content)?,
+        };
+        if let Some(last) = translated.last_mut() {
+            last.extend(given.other_fields(&ANTHROPIC_MESSAGE_FIELDS));
+        }
+        messages.append(&mut translated);
+    }
+    Ok(messages)
+}
+
+fn function(tool: &Tool) -> Result<Object, Invalid> {
+    let fields = tool.fields();
+    let schema = fields.raw("input_schema");
+    let schema = schema.ok_or_else(|| unsupported("tool", &tool.kind))?;
+    let mut description = tool.description.clone();
+    for example in fields.or_default::<Vec<Box<RawValue>>>("input_examples")? {
         description += &format!("\nExample input: {}", compact(example.get()));
     }
-    let name = portable_name(&tool.text("name"));
+    let name = portable_name(&tool.name);
     let mut function =
         object! {"name": name, "description": description.trim_start(), "parameters": schema};
-    function.set_some("strict", tool.raw("strict"));
+    function.set_some("strict", fields.raw("strict"));
     Ok(object! {"type": "function", "function": function})
 }
 
-fn set_tool_choice(chat: &mut Object, choice: &Object) {
-    match &*choice.kind() {
-        "any" => chat.set("tool_choice", "required"),
-        "tool" => {
-            let function = object! {"name": portable_name(&choice.text("name"))};
-            chat.set(
-                "tool_choice",
-                &object! {"type": "function", "function": function},
-            );
+fn set_tool_choice(chat: &mut Object, given: &ToolChoice) {
+    match &given.choice {
+        Choice::Auto => chat.set("tool_choice", "auto"),
+        Choice::None => chat.set("tool_choice", "none"),
+        Choice::Any => chat.set("tool_choice", "required"),
+        Choice::Tool(name) => {
+            let function = object! {"name": portable_name(name)};
+            let choice = object! {"type": "function", "function": function};
+            chat.set("tool_choice", &choice);
         }
-        kind @ ("auto" | "none") => chat.set("tool_choice", kind),
-        _ => {}
+        Choice::Other => {}
     }
-    if choice.flag("disable_parallel_tool_use") {
+    if given.disable_parallel_tool_use {
         chat.set("parallel_tool_calls", &false);
     }
 }
 
-fn assistant_message(blocks: &[Object]) -> Result<Object, ApiError> {
-    let mut calls = Vec::new();
+fn assistant_message(blocks: &[Block]) -> Result<Object, Invalid> {
+    let (mut parts, mut calls) = (Vec::new(), Vec::new());
+    let (mut reasoning, mut encrypted) = (String::new(), Vec::new());
     for block in blocks {
-        match &*block.kind() {
-            "text" | "thinking" | "redacted_thinking" => {}
-            "tool_use" => {
-                let arguments = compact(block.raw("input").map_or("{}", RawValue::get));
-                let function =
-                    object! {"name": portable_name(&block.text("name")), "arguments": arguments};
-                calls.push(object! {"id": call_id(&block.text("id")), "type": "function", "function": function});
+        let fields = block.fields();
+        match &**block {
+            Kind::Text(text) => parts.push(Part::Text(text.clone())),
+            Kind::Thinking(text) => reasoning += text,
+            Kind::ToolUse(call) => {
+                let arguments = compact(fields.raw("input").map_or("{}", RawValue::get));
+                let function = object! {"name": portable_name(&call.name), "arguments": arguments};
+                calls.push(
+                    object! {"id": call_id(&call.id), "type": "function", "function": function},
+                );
             }
-            other => return Err(unsupported("block", other)),
+            // OpenRouter's is the one form that chat completions have for it.
+            Kind::Other(name) if name == "redacted_thinking" => {
+                encrypted.push(object! {"type": "reasoning.encrypted", "data": fields.raw("data")});
+            }
+            // A content part that the client was given as a block.
+            Kind::Other(_) => parts.push(Part::Other(fields.clone())),
+            other => return Err(unsupported("block", other.name())),
         }
     }
-    let mut message = object! {"role": "assistant", "content": joined(blocks, "text", "")};
+    let mut message = message(Role::Assistant, &parts, "");
     message.set_some(
         "reasoning_content",
-        Some(joined(blocks, "thinking", "")).filter(|text| !text.is_empty()),
+        (!reasoning.is_empty()).then_some(reasoning),
     );
-    message.set_some("tool_calls", Some(calls).filter(|calls| !calls.is_empty()));
+    message.set_some(
+        "reasoning_details",
+        (!encrypted.is_empty()).then_some(encrypted),
+    );
+    message.set_some("tool_calls", (!calls.is_empty()).then_some(calls));
     Ok(message)
 }
 
 /// Tool results become messages of their own. They hold only text, so their images follow them.
-fn add_input(role: &str, blocks: Vec<Object>, messages: &mut Vec<Object>) -> Result<(), ApiError> {
-    let mut parts = Vec::new();
+fn input_messages(role: Role, blocks: &[Block]) -> Result<Vec<Object>, Invalid> {
+    let (mut messages, mut rest) = (Vec::new(), Vec::new());
     for block in blocks {
-        if block.kind() != "tool_result" {
-            parts.push(part(&block)?);
+        let Kind::ToolResult(result) = &**block else {
+            rest.push(part(block)?);
             continue;
-        }
-        let content = block.blocks("content").unwrap_or_default();
-        let content = content.iter().map(part).collect::<Result<Vec<_>, _>>()?;
-        let mark = if block.flag("is_error") || block.text("status") == "failed" {
-            "Error: "
-        } else {
-            ""
         };
-        let text = format!("{mark}{}", joined(&content, "text", "\n"));
-        messages.push(object! {"role": "tool", "tool_call_id": call_id(&block.text("tool_use_id")), "content": text});
-        parts.extend(content.into_iter().filter(|part| part.kind() != "text"));
+        let content = parts(&result.content)?;
+        let mark = if result.failed() { "Error: " } else { "" };
+        let (id, text) = (call_id(&result.call_id), joined(&content, "\n"));
+        messages
+            .push(object! {"role": "tool", "tool_call_id": id, "content": format!("{mark}{text}")});
+        rest.extend(content.into_iter().filter(|part| part.text().is_none()));
     }
-    if parts.iter().any(|part| part.kind() != "text") {
-        messages.push(object! {"role": role, "content": parts});
-    } else if !parts.is_empty() {
-        messages.push(object! {"role": role, "content": joined(&parts, "text", "\n\n")});
-    }
-    Ok(())
+    messages.extend((!rest.is_empty()).then(|| message(role, &rest, "\n\n")));
+    Ok(messages)
 }
 
-fn part(block: &Object) -> Result<Object, ApiError> {
-    let source = block.object("source");
-    let text = |text: &str| object! {"type": "text", "text": text};
-    let image = |url: &str| object! {"type": "image_url", "image_url": object! {"url": url}};
-    let data_url = || {
-        format!(
-            "data:{};base64,{}",
-            source.text("media_type"),
-            source.text("data")
-        )
+/// Text alone is sent as one string, which every server takes.
+fn message(role: Role, parts: &[Part], separator: &str) -> Object {
+    if parts.iter().all(|part| part.text().is_some()) {
+        return object! {"role": role.name(), "content": joined(parts, separator)};
+    }
+    let written = |part: &Part| match part {
+        Part::Text(text) => object! {"type": "text", "text": text},
+        Part::Other(fields) => fields.clone(),
     };
-    Ok(match (&*block.kind(), &*source.kind()) {
-        ("text", _) => text(&block.text("text")),
-        ("image", "base64") => image(&data_url()),
-        ("image", "url") => image(&source.text("url")),
-        ("document", "text") => text(&source.text("data")),
-        ("document", "content") => text(&joined(
-            &source.blocks("content").unwrap_or_default(),
-            "text",
-            "\n",
-        )),
+    object! {"role": role.name(), "content": parts.iter().map(written).collect::<Vec<_>>()}
+}
+
+enum Part {
+    Text(String),
+    Other(Object),
+}
+
+impl Part {
+    fn text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text),
+            Self::Other(_) => None,
+        }
+    }
+}
+
+fn parts(blocks: &[Block]) -> Result<Vec<Part>, Invalid> {
+    blocks.iter().map(part).collect()
+}
+
+fn part(block: &Block) -> Result<Part, Invalid> {
+    let fields = block.fields();
+    match &**block {
+        Kind::Text(text) => Ok(Part::Text(text.clone())),
+        kind if kind.name() == "search_result" => {
+            let title: String = fields.or_default("title")?;
+            let source: String = fields.or_default("source")?;
+            let body = inner_text(fields)?;
+            Ok(Part::Text(format!("{title} ({source})\n{body}")))
+        }
+        kind => attachment(kind.name(), &fields.or_default("source")?),
+    }
+}
+
+fn attachment(kind: &str, source: &Object) -> Result<Part, Invalid> {
+    let text = |key| {
+        let text = source.or_default::<String>(key);
+        text.map_err(|invalid| invalid.at(format!("{kind}.source")))
+    };
+    let image = |url| Part::Other(object! {"type": "image_url", "image_url": object! {"url": url}});
+    let data_url = || {
+        Ok::<_, Invalid>(format!(
+            "data:{};base64,{}",
+            text("media_type")?,
+            text("data")?
+        ))
+    };
+    Ok(match (kind, text("type")?.as_str()) {
+        ("image", "base64") => image(data_url()?),
+        ("image", "url") => image(text("url")?),
+        ("document", "text") => Part::Text(text("data")?),
+        ("document", "content") => Part::Text(inner_text(source)?),
         ("document", "base64") => {
-            object! {"type": "file", "file": object! {"filename": "document.pdf", "file_data": data_url()}}
+            let file = object! {"filename": "document.pdf", "file_data": data_url()?};
+            Part::Other(object! {"type": "file", "file": file})
         }
-        ("search_result", _) => {
-            let body = joined(&block.blocks("content").unwrap_or_default(), "text", "\n");
-            text(&format!(
-                "{} ({})\n{body}",
-                block.text("title"),
-                block.text("source")
-            ))
-        }
-        (kind, "") => return Err(unsupported("block", kind)),
-        (kind, source) => return Err(unsupported(&format!("{kind} source"), source)),
+        (_, "") => return Err(unsupported("block", kind)),
+        (_, source) => return Err(unsupported(&format!("{kind} source"), source)),
     })
 }
 
-/// The text of all blocks of one kind, which is also the name of their text field.
-fn joined(blocks: &[Object], kind: &str, separator: &str) -> String {
-    let texts: Vec<_> = blocks
-        .iter()
-        .filter(|block| block.kind() == kind)
-        .map(|block| block.text(kind))
-        .collect();
+fn inner_text(holder: &Object) -> Result<String, Invalid> {
+    let blocks = inner_content(holder, "content")?.unwrap_or_default();
+    let texts: Vec<&str> = blocks.iter().filter_map(|block| block.as_text()).collect();
+    Ok(texts.join("\n"))
+}
+
+fn joined(parts: &[Part], separator: &str) -> String {
+    let texts: Vec<&str> = parts.iter().filter_map(Part::text).collect();
     texts.join(separator)
 }
 
@@ -207,8 +249,8 @@ fn call_id(id: &str) -> String {
     digest([id])[..9].to_owned()
 }
 
-fn unsupported(what: &str, kind: &str) -> ApiError {
-    ApiError::invalid(format!(
+fn unsupported(what: &str, kind: &str) -> Invalid {
+    Invalid::new(format!(
         "The {what} type `{kind}` is not available with an OpenAI-compatible upstream."
     ))
 }

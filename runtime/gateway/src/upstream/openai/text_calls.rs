@@ -1,10 +1,11 @@
 //! Tool calls that a server's parser missed and left in the text.
 
 use serde_json::value::RawValue;
+use toolcell_json::{Object, to_text};
 
-use super::reader::PartialCall;
+use super::chunk::PartialCall;
 use crate::ids::portable_name;
-use crate::json::{Object, to_text};
+use crate::wire::Tool;
 
 /// Marks that start a call anywhere in the text.
 const TAGS: [&str; 3] = ["<tool_call>", "<function=", "[TOOL_CALLS]"];
@@ -63,7 +64,7 @@ impl TextCalls {
     }
 
     /// What was held back: calls if all of it is calls of these tools, and otherwise text.
-    pub(super) fn finish(&mut self, tools: &[Object]) -> (String, Vec<PartialCall>) {
+    pub(super) fn finish(&mut self, tools: &[Tool]) -> (String, Vec<PartialCall>) {
         let held = std::mem::take(&mut self.held);
         match read_calls(&held, tools) {
             Some(calls) if !calls.is_empty() => (String::new(), calls),
@@ -73,12 +74,8 @@ impl TextCalls {
     }
 }
 
-fn read_calls(mut rest: &str, tools: &[Object]) -> Option<Vec<PartialCall>> {
-    let tool = |name: &str| {
-        tools
-            .iter()
-            .find(|tool| portable_name(&tool.text("name")) == name)
-    };
+fn read_calls(mut rest: &str, tools: &[Tool]) -> Option<Vec<PartialCall>> {
+    let tool = |name: &str| tools.iter().find(|tool| portable_name(&tool.name) == name);
     let mut calls = Vec::new();
     loop {
         rest = rest.trim_start();
@@ -135,11 +132,11 @@ fn read_calls(mut rest: &str, tools: &[Object]) -> Option<Vec<PartialCall>> {
 }
 
 /// Llama writes JSON between the tags; Qwen writes `<parameter=name>value</parameter>`, unquoted.
-fn tagged_arguments(body: &str, tool: &Object) -> Option<String> {
+fn tagged_arguments(body: &str, tool: &Tool) -> Option<String> {
     if body.trim_start().starts_with('{') {
         return Some(body.to_owned());
     }
-    let properties = tool.object("input_schema").object("properties");
+    let properties = tool.fields().object("input_schema").object("properties");
     let mut arguments = Object::default();
     for parameter in body.split("<parameter=").skip(1) {
         let (name, value) = parameter.split_once('>')?;

@@ -1,0 +1,102 @@
+//! Turns the model's tool calls into the blocks that the client sees, or into corrections.
+
+use toolcell::Policy;
+use toolcell_json::{Object, object};
+
+use super::server_tools::ServerTool;
+use super::toolset::Toolset;
+use super::transcript::Transcript;
+use crate::ids;
+use crate::upstream::ModelTurn;
+use crate::wire::{Block, Call, Invalid, Kind};
+
+/// Sub-tools of the hosted service, which a model may call from habit.
+const SUB_TOOLS: [&str; 2] = ["bash_code_execution", "text_editor_code_execution"];
+const MALFORMED: &str = "The arguments were not a valid JSON object. Call the tool again.";
+const NOT_RUN: &str =
+    "Not run, because another call in this turn was refused. Call the tool again.";
+
+/// A call that the client never sees, and what the model is told of it.
+pub(super) struct Correction {
+    call: Block,
+    reason: String,
+}
+
+/// A turn's blocks for the client, and its calls that cannot be among them. `is_whole` is false
+/// for a turn that was cut off.
+pub(super) fn sort(
+    turn: &ModelTurn,
+    is_whole: bool,
+    tools: &Toolset,
+    policy: &Policy,
+) -> (Vec<Block>, Vec<Correction>) {
+    let shape = |block: &Block| match &**block {
+        Kind::ToolUse(call) => Some(for_client(block, call, is_whole, tools, policy)),
+        _ => None,
+    };
+    let shapes: Vec<_> = turn.content.iter().map(shape).collect();
+    // The client's history has no place for a faulty call, so the model makes all of them again.
+    let is_faulty = is_whole && shapes.iter().flatten().any(Result::is_err);
+    let (mut blocks, mut corrections) = (Vec::new(), Vec::new());
+    for (block, shape) in turn.content.iter().cloned().zip(shapes) {
+        match shape {
+            None => blocks.push(block),
+            Some(Ok(call)) if !is_faulty => blocks.push(call),
+            Some(refused) => corrections.push(Correction {
+                call: block,
+                reason: refused.err().unwrap_or_else(|| NOT_RUN.into()),
+            }),
+        }
+    }
+    (blocks, corrections)
+}
+
+/// The transcript with the refused calls added, each answered by its reason.
+pub(super) fn corrected(
+    mut transcript: Transcript,
+    corrections: &[Correction],
+) -> Result<Transcript, Invalid> {
+    for Correction { call, .. } in corrections {
+        let input = call.input().unwrap_or_default();
+        transcript.add_assistant(call.edit(|fields| fields.with("input", &input)))?;
+    }
+    for Correction { call, reason } in corrections {
+        let id = call.as_call().map_or("", |call| &call.id);
+        transcript.add_user(Block::tool_result(ids::for_model(id), reason, true));
+    }
+    Ok(transcript)
+}
+
+fn for_client(
+    block: &Block,
+    Call { name, .. }: &Call,
+    turn_is_whole: bool,
+    tools: &Toolset,
+    policy: &Policy,
+) -> Result<Block, String> {
+    let (input, direct) = (block.input(), object! {"type": "direct"});
+    match tools.server_tools.get(name) {
+        Some(ServerTool::Mcp) => Ok(tools.mcp[name].tool_use(&input.ok_or(MALFORMED)?)),
+        Some(_) => {
+            // With no input it gets an `invalid_tool_input` result, which the model can act on.
+            let input = input.or(turn_is_whole.then(Object::default));
+            Ok(Block::ours(object! {
+                "type": "server_tool_use",
+                "id": ids::random("srvtoolu_"),
+                "name": name,
+                "input": input.ok_or(MALFORMED)?,
+                "caller": direct,
+            }))
+        }
+        None if SUB_TOOLS.contains(&name.as_str()) && !tools.has(name) => Err(format!(
+            "There is no `{name}` here. Use Python in code_execution, if you have that tool."
+        )),
+        None if !tools.permits_direct_call(name, policy) => Err(
+            "The policy does not let this tool be called directly. Call it from code_execution if it is listed there.".into(),
+        ),
+        None => {
+            let input = input.ok_or(MALFORMED)?;
+            Ok(block.edit(|fields| fields.with("input", &input).with("caller", &direct)))
+        }
+    }
+}

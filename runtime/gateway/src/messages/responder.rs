@@ -1,0 +1,287 @@
+//! The loop that makes one response: ask the model, run its server tools, and ask again.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use toolcell_json::{Object, object};
+
+use super::output::{Draft, Output, Recipient};
+use super::prompt::Prompts;
+use super::request::Request;
+use super::server_tools::code::{self, Answers, Outcome};
+use super::server_tools::{ServerTool, mcp};
+use super::toolset::Toolset;
+use super::transcript::Transcript;
+use super::{calls, retries};
+use crate::ApiError;
+use crate::catalogs::Cached;
+use crate::client::Client;
+use crate::containers::Container;
+use crate::gateway::Gateway;
+use crate::upstream::{ModelTurn, Progress, Upstream};
+use crate::wire::{Block, Invalid};
+
+/// How often in a row the model is told to mend a call before the request fails.
+const CORRECTIONS: u32 = 2;
+/// The fields of a model's turn that the response has values of its own for.
+const OUR_FIELDS: [&str; 7] = [
+    "id",
+    "type",
+    "role",
+    "model",
+    "usage",
+    "container",
+    "stop_reason",
+];
+
+pub(super) struct Responder<'a> {
+    gateway: &'a Gateway,
+    upstream: &'a Upstream,
+    client: &'a Client,
+    request: &'a Request,
+    tools: &'a Arc<Cached<Toolset>>,
+    recipient: &'a Recipient,
+    transcript: Transcript,
+    output: Output<'a>,
+    container: Option<Container<'a>>,
+    /// Whether the response holds the outcome of something that must not run again.
+    has_effects: bool,
+}
+
+impl<'a> Responder<'a> {
+    pub(super) fn new(
+        gateway: &'a Gateway,
+        upstream: &'a Upstream,
+        client: &'a Client,
+        request: &'a Request,
+        tools: &'a Arc<Cached<Toolset>>,
+        recipient: &'a Recipient,
+    ) -> Self {
+        Self {
+            gateway,
+            upstream,
+            client,
+            request,
+            tools,
+            recipient,
+            transcript: request.history.transcript.clone(),
+            output: Output::new(recipient, &request.parameters.model),
+            container: None,
+            has_effects: false,
+        }
+    }
+
+    pub(super) fn has_streamed(&self) -> bool {
+        self.output.has_streamed()
+    }
+
+    pub(super) async fn run(&mut self) -> Result<Object, ApiError> {
+        let (gateway, client, request) = (self.gateway, self.client, self.request);
+        let has_effects = self
+            .tools
+            .server_tools
+            .values()
+            .any(ServerTool::has_effects);
+        let start = retries::start(gateway, client, request, has_effects, self.recipient).await?;
+        self.container = start.container;
+        let outcome = self.complete(start.draft).await;
+
+        let undelivered = outcome.is_err() || self.recipient.gone.is_cancelled();
+        let stored = self.container.as_ref().filter(|found| found.is_stored());
+        let lost_race = outcome.as_ref().is_err_and(|error| error.lost_race);
+        match (start.attempt.as_ref().filter(|_| undelivered), stored) {
+            (Some(_), Some(container)) => {
+                let (id, owner) = (container.id(), &client.owner);
+                gateway.containers.abandon(id, owner, &request.key).await?;
+            }
+            (Some(attempt), None) if !lost_race => gateway.attempts.note_failure(attempt),
+            _ => {}
+        }
+        outcome.map(|()| self.output.finish())
+    }
+
+    async fn complete(&mut self, earlier: Option<Draft>) -> Result<(), ApiError> {
+        let mut answers = Some(&self.request.history.answers).filter(|answers| !answers.is_empty());
+        if let Some(draft) = earlier {
+            self.gateway.metrics.repeats.inc();
+            self.output.draft = draft;
+            if self.output.draft.ending.is_some() {
+                return Ok(());
+            }
+            for block in std::mem::take(&mut self.output.draft.content) {
+                self.add(block)?;
+            }
+            (answers, self.has_effects) = (None, true);
+        }
+        if answers.is_some() && !matches!(self.transcript.open_call(), Some((ServerTool::Code, ..)))
+        {
+            return Err(ApiError::invalid(
+                "messages: these results are for a script, but none is running in the history",
+            ));
+        }
+        let mut turns = 0;
+        let ending = loop {
+            let ending = if self.transcript.open_call().is_some() {
+                self.run_server_tool(answers.take()).await?
+            } else if turns < self.gateway.config.max_model_turns {
+                turns += 1;
+                self.take_turn().await?
+            } else {
+                Some(stop("pause_turn"))
+            };
+            if let Some(ending) = ending {
+                break ending;
+            }
+        };
+        self.end(ending).await
+    }
+
+    /// Runs the first open call. Returns how the response ends, if the call waits for the client.
+    async fn run_server_tool(
+        &mut self,
+        answers: Option<&Answers>,
+    ) -> Result<Option<Object>, ApiError> {
+        let Some((tool, block, call)) = self.transcript.open_call() else {
+            return Ok(None);
+        };
+        let (gateway, tools) = (self.gateway, self.tools);
+        let (block, id) = (block.clone(), call.id.clone());
+        self.output.catch_up();
+        self.has_effects |= tool.has_effects();
+        let result = match tool {
+            ServerTool::Search(search) => {
+                let catalogs = gateway.containers.catalogs();
+                search.run(catalogs, &tools.searchable, &id, &block).await
+            }
+            ServerTool::Mcp => {
+                let earlier = mcp::earlier_calls(self.transcript.model_blocks(), &id, &block);
+                let servers = gateway.mcp.as_ref();
+                mcp::run(&gateway.runtime, servers, &tools.mcp, &id, &block, earlier).await?
+            }
+            ServerTool::Code => {
+                let container = self.container().await;
+                match code::run(container, tools.for_scripts(), &id, &block, answers).await? {
+                    Outcome::Finished(result) => result,
+                    Outcome::Paused(calls) => {
+                        self.output.draft.content.extend(calls);
+                        return Ok(Some(stop("tool_use")));
+                    }
+                }
+            }
+        };
+        self.add(result)?;
+        if tool.has_effects() {
+            // Stored before the model is asked, so that a failure there cannot make it run twice.
+            self.container().await.renew();
+            self.commit().await?;
+        }
+        Ok(None)
+    }
+
+    /// Adds one turn of the model. Returns how the response ends, unless server tools are to run.
+    async fn take_turn(&mut self) -> Result<Option<Object>, ApiError> {
+        let mut corrections = Vec::new();
+        for _ in 0..=CORRECTIONS {
+            let transcript = calls::corrected(self.transcript.clone(), &corrections)?;
+            let turn = self.ask_model(transcript).await?;
+            // Some servers report a plain stop for a turn that made calls.
+            let stop_reason = turn.summary.stop_reason.as_deref().unwrap_or("end_turn");
+            let is_whole = matches!(stop_reason, "tool_use" | "end_turn");
+            let policy = self.gateway.runtime.policy();
+            let (blocks, refused) = calls::sort(&turn, is_whole, self.tools, policy);
+            blocks.into_iter().try_for_each(|block| self.add(block))?;
+
+            let mut ending = stop(stop_reason);
+            ending.extend(turn.summary.fields().clone().without(&OUR_FIELDS));
+            if !is_whole {
+                return Ok(Some(ending));
+            } else if self.transcript.awaits_client() {
+                // Server tools wait for the client's results, as they do on the service.
+                return Ok(Some(ending.with("stop_reason", "tool_use")));
+            } else if self.transcript.open_call().is_some() {
+                return Ok(None);
+            } else if refused.is_empty() {
+                return Ok(Some(ending));
+            }
+            corrections = refused;
+        }
+        Err(ApiError::bad_upstream(
+            "The model kept making tool calls that were malformed or not allowed.",
+        ))
+    }
+
+    async fn ask_model(&mut self, transcript: Transcript) -> Result<ModelTurn, ApiError> {
+        let prompts = Prompts::new(&self.gateway.config, self.request, self.tools);
+        let prompt = prompts.build(transcript).await?;
+        let is_streamed = self.recipient.events.is_some();
+        let progress = is_streamed.then_some(&mut self.output as &mut dyn Progress);
+        let started = Instant::now();
+        // Only the model is given up when the client leaves. A script runs on, and is stored.
+        let turn = self.upstream.complete(prompt, self.client, progress);
+        let turn = self.recipient.unless_gone(turn).await.flatten();
+
+        let metrics = &self.gateway.metrics;
+        let status = turn.as_ref().map_or_else(ApiError::status, |_| 200);
+        let status = [("status", status.to_string())];
+        metrics.model_turns.get_or_create(&status).inc();
+        metrics
+            .model_seconds
+            .observe(started.elapsed().as_secs_f64());
+        let turn = turn?;
+        for kind in [
+            "input",
+            "output",
+            "cache_read_input",
+            "cache_creation_input",
+        ] {
+            let tokens = turn.summary.usage[format!("{kind}_tokens")].as_u64();
+            let counter = metrics.tokens.get_or_create(&[("kind", kind.to_owned())]);
+            counter.inc_by(tokens.unwrap_or(0));
+        }
+        self.output.count(&turn.summary);
+        Ok(turn)
+    }
+
+    fn add(&mut self, block: Block) -> Result<(), ApiError> {
+        let added = self.transcript.add_assistant(block.clone());
+        self.output.draft.content.push(block);
+        added.map_err(Invalid::blame_upstream)
+    }
+
+    async fn end(&mut self, mut ending: Object) -> Result<(), ApiError> {
+        if let Some(container) = &mut self.container {
+            container.renew();
+            let mut described =
+                object! {"id": container.id(), "expires_at": container.expires_at()};
+            described.extend(self.request.container.others.clone());
+            ending.set_some("container", container.has_session().then_some(described));
+        }
+        self.output.draft.ending = Some(ending);
+        self.commit().await
+    }
+
+    async fn container(&mut self) -> &mut Container<'a> {
+        let container = match self.container.take() {
+            Some(container) => container,
+            None => {
+                let (owner, key) = (&self.client.owner, &self.request.key);
+                let created = self.gateway.containers.create(code::CONTAINER, owner, key);
+                created.await.findable_by_request()
+            }
+        };
+        self.container.insert(container)
+    }
+
+    /// A response that only the model had a part in is not stored: asking again asks the model again.
+    async fn commit(&mut self) -> Result<(), ApiError> {
+        let draft = self.has_effects.then_some(&self.output.draft);
+        match &mut self.container {
+            Some(container) => container.commit(draft).await,
+            None => Ok(()),
+        }
+    }
+}
+
+fn stop(reason: &str) -> Object {
+    object! {"stop_reason": reason, "stop_sequence": ()}
+}

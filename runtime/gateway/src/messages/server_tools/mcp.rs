@@ -1,0 +1,226 @@
+//! `mcp_toolset`: the tools of MCP servers that the operator configured. A URL in a request is never used.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Instant;
+
+use serde_json::value::RawValue;
+use toolcell::{Policy, Runtime};
+use toolcell_json::{Object, object, to_raw};
+use toolcell_mcp::McpServers;
+
+use crate::wire::{Block, Fields, Invalid, Kind, Tool};
+use crate::{ApiError, blocking, ids};
+
+pub(super) const RESULT: &str = "mcp_tool_result";
+
+pub(crate) struct McpTool {
+    server: String,
+    /// The server's own name for it.
+    name: String,
+    tool: toolcell::Tool,
+}
+
+impl McpTool {
+    /// A call of it, as the client sees one.
+    pub(crate) fn tool_use(&self, input: &Object) -> Block {
+        let id = ids::random("mcptoolu_");
+        Block::ours(
+            object! {"type": "mcp_tool_use", "id": id, "name": self.name, "server_name": self.server, "input": input},
+        )
+    }
+}
+
+/// The name by which the model, and a search result, know a server's tool.
+fn model_name(server: &str, tool: &str) -> String {
+    ids::portable_name(&format!("{server}__{tool}"))
+}
+
+/// The model's name for the tool that an `mcp_tool_use` calls.
+pub(super) fn name_called_by(block: &Block) -> Option<String> {
+    target(block).map(|(server, tool)| model_name(server, tool))
+}
+
+fn target(block: &Block) -> Option<(&str, &str)> {
+    match &**block {
+        Kind::McpToolUse { call, server } => Some((server, &call.name)),
+        _ => None,
+    }
+}
+
+/// Refuses a name in `mcp_servers` that the operator has not configured.
+pub(crate) fn check_names(servers: Option<&McpServers>, names: &[String]) -> Result<(), Invalid> {
+    for (index, name) in names.iter().enumerate() {
+        listing(servers, name).map_err(|invalid| invalid.at(index).at("mcp_servers"))?;
+    }
+    Ok(())
+}
+
+/// Replaces each `mcp_toolset` entry by ordinary tools, and says which server has each.
+pub(crate) fn expand(
+    servers: Option<&McpServers>,
+    policy: &Policy,
+    entries: Vec<Tool>,
+) -> Result<(Vec<Tool>, HashMap<String, McpTool>), Invalid> {
+    let (mut expanded, mut origins) = (Vec::new(), HashMap::new());
+    for (index, entry) in entries.into_iter().enumerate() {
+        if entry.kind != "mcp_toolset" {
+            expanded.push(entry);
+            continue;
+        }
+        let enabled = enabled_tools(servers, policy, entry.fields());
+        for (definition, origin) in enabled.map_err(|invalid| invalid.at(index).at("tools"))? {
+            origins.insert(definition.name.clone(), origin);
+            expanded.push(definition);
+        }
+        if let Some(last) = expanded.iter_mut().rfind(|tool| !tool.defer_loading) {
+            last.take_cache_control(&entry);
+        }
+    }
+    Ok((expanded, origins))
+}
+
+fn enabled_tools(
+    servers: Option<&McpServers>,
+    policy: &Policy,
+    entry: &Object,
+) -> Result<Vec<(Tool, McpTool)>, Invalid> {
+    if entry.has("allowed_callers") {
+        return Err(Invalid::new("an `mcp_toolset` takes no allowed_callers"));
+    }
+    let server: String = entry.required("mcp_server_name")?;
+    let names = |tools: Vec<Tool>| tools.iter().map(|tool| tool.name.clone()).collect();
+    let pinned: Option<HashSet<String>> = entry.optional("tools")?.map(names);
+    let settings = |config: &Object| {
+        Ok((
+            config.optional("enabled")?,
+            config.optional("defer_loading")?,
+        ))
+    };
+    let (enabled_by_default, deferred_by_default) = entry.within("default_config", settings)?;
+    let (configs, prefix) = (
+        entry.or_default::<Object>("configs")?,
+        format!("{server}__"),
+    );
+    let mut tools = Vec::new();
+    for tool in listing(servers, &server)? {
+        let name = tool.name().strip_prefix(&prefix).unwrap_or(tool.name());
+        let config = configs.within(name, settings);
+        let (enabled, deferred): (Option<bool>, Option<bool>) =
+            config.map_err(|invalid| invalid.at("configs"))?;
+        let is_offered = enabled.or(enabled_by_default).unwrap_or(true)
+            && pinned.as_ref().is_none_or(|pinned| pinned.contains(name))
+            && policy
+                .access(tool.name(), tool.read_only(), tool.destructive())
+                .allowed;
+        if is_offered {
+            let definition = Tool::ours(object! {
+                "name": model_name(&server, name),
+                "description": tool.description(),
+                "input_schema": tool.input_schema(),
+                "defer_loading": deferred.or(deferred_by_default).unwrap_or(false),
+                "annotations": object! {"readOnlyHint": tool.read_only(), "destructiveHint": tool.destructive()},
+            });
+            let (server, name) = (server.clone(), name.to_owned());
+            tools.push((definition, McpTool { server, name, tool }));
+        }
+    }
+    Ok(tools)
+}
+
+fn listing(servers: Option<&McpServers>, server: &str) -> Result<Vec<toolcell::Tool>, Invalid> {
+    let tools = servers.and_then(|servers| servers.server_tools(server));
+    tools.ok_or_else(|| {
+        Invalid::new(format!(
+            "the MCP server `{server}` is not configured on this gateway, which never connects to a URL from a request"
+        ))
+    })
+}
+
+/// How many of the conversation's `blocks` call the same tool before `call` does.
+pub(crate) fn earlier_calls<'a>(
+    blocks: impl Iterator<Item = &'a Block>,
+    id: &str,
+    call: &Block,
+) -> u64 {
+    let earlier = blocks.take_while(|block| block.as_call().is_none_or(|call| call.id != id));
+    earlier
+        .filter(|block| target(block) == target(call))
+        .count() as u64
+}
+
+/// The result block of an `mcp_tool_use`.
+pub(crate) async fn run(
+    runtime: &Runtime,
+    servers: Option<&McpServers>,
+    tools: &HashMap<String, McpTool>,
+    id: &str,
+    call: &Block,
+    earlier_calls: u64,
+) -> Result<Block, ApiError> {
+    let origin = name_called_by(call).and_then(|name| tools.get(&name));
+    let outcome = match servers.zip(origin) {
+        Some((servers, McpTool { tool, .. })) => {
+            let check = {
+                let (runtime, tool, call) = (runtime.clone(), tool.clone(), call.clone());
+                move || authorise(runtime.policy(), &tool, &call, earlier_calls)
+            };
+            match blocking::run(check).await? {
+                Ok(input) => call_tool(servers, runtime.policy(), tool.name(), &input).await,
+                Err(refusal) => Err(refusal),
+            }
+        }
+        None => Err("The tool is not available.".into()),
+    };
+    let id = id.to_owned();
+    blocking::run(move || result(&id, outcome)).await
+}
+
+/// The input, if the call may be made.
+fn authorise(
+    policy: &Policy,
+    tool: &toolcell::Tool,
+    call: &Block,
+    earlier_calls: u64,
+) -> Result<Box<RawValue>, String> {
+    let input = to_raw(&call.input().unwrap_or_default());
+    match toolcell::authorise(policy, tool, &input, earlier_calls) {
+        Ok(false) => Ok(input),
+        Ok(true) => Err(
+            "The policy requires approval for this tool, and the gateway has nobody to ask.".into(),
+        ),
+        Err(refusal) => Err(refusal.message),
+    }
+}
+
+async fn call_tool(
+    servers: &McpServers,
+    policy: &Policy,
+    name: &str,
+    input: &RawValue,
+) -> Result<Box<RawValue>, String> {
+    let expires = toolcell::expiry(&policy.limits, Instant::now());
+    let call = servers.call_until(name, input, Some(expires));
+    let value = tokio::time::timeout_at(expires.into(), call).await;
+    let value = value.map_err(|_| "The call timed out.")??;
+    let checked = toolcell::check_result(&policy.limits, name, value.get().len());
+    checked.map(|()| value).map_err(|refusal| refusal.message)
+}
+
+fn result(id: &str, outcome: Result<Box<RawValue>, String>) -> Block {
+    let failed = outcome.is_err();
+    let as_text = |json: Box<RawValue>| {
+        serde_json::from_str(json.get()).unwrap_or_else(|_| json.get().to_owned())
+    };
+    let text: String = outcome.map_or_else(|message| message, as_text);
+    let content = Vec::from_iter((!text.is_empty()).then(|| Block::text(&text)));
+    Block::ours(object! {"type": RESULT, "tool_use_id": id, "is_error": failed, "content": content})
+}
+
+pub(super) fn result_for_model(id: &str, result: &Object) -> Result<Block, Invalid> {
+    Block::new(
+        result
+            .clone()
+            .with("type", "tool_result")
+            .with("tool_use_id", id),
+    )
+}
