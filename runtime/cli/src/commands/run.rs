@@ -159,7 +159,7 @@ impl Job {
             for warning in servers.warnings() {
                 terminal::say(format_args!("warning: {warning}"));
             }
-            self.catalog = merge(&self.catalog, &servers.catalog())?;
+            self.catalog = Catalog::merge([&self.catalog, &servers.catalog()]).context("cannot combine --tools and --mcp")?;
         }
         if let Answers::Replies(replies) = &self.setup.answers {
             replies.warn_of_unknown_tools(&self.catalog);
@@ -201,18 +201,4 @@ async fn script(
             input::script(std::io::stdin(), policy).context("cannot read stdin")?
         }
     }))
-}
-
-/// Both lists' tools. Each list has settled for itself which of its tools code may call.
-fn merge(listed: &Catalog, served: &Catalog) -> Result<Catalog> {
-    if listed.tools().is_empty() {
-        return Ok(served.with_convention(listed.convention()));
-    }
-    let tools = listed.tools().iter().chain(served.tools());
-    let tools = tools.map(|tool| {
-        tool.clone()
-            .with_callers(tool.callable_directly(), tool.callable_from_code())
-    });
-    let merged = Catalog::new(tools).context("cannot combine --tools and --mcp")?;
-    Ok(merged.with_convention(listed.convention()))
 }

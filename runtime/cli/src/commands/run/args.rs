@@ -15,7 +15,7 @@ pub(crate) struct Args {
     /// A Python file, or - for stdin
     #[arg(required_unless_present = "restore")]
     pub(super) script: Option<PathBuf>,
-    /// Tool definitions, in Anthropic's, OpenAI's or MCP's shape
+    /// Tool definitions, in Anthropic's, OpenAI's or MCP's format
     #[arg(long, value_name = "FILE")]
     pub(super) tools: Option<PathBuf>,
     /// Answer calls from this list of {"tool", "input"?, "result" | "error"}

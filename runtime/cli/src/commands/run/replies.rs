@@ -7,11 +7,9 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use toolcell::{Call, Catalog, Convention, Reply};
+use toolcell_json::canonical;
 
 use crate::{input, terminal};
-
-/// Deeper values are compared as text, which keeps the recursion off the end of the stack.
-const MAX_DEPTH: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Replies {
@@ -93,7 +91,7 @@ impl Replies {
             }
             let entries = replies.tools.entry(entry.tool).or_default();
             let queue = match entry.input {
-                Some(input) => entries.by_input.entry(canonical(&input, 0)).or_default(),
+                Some(input) => entries.by_input.entry(canonical(&input)).or_default(),
                 None => &mut entries.any_input,
             };
             queue.places.push(place);
@@ -129,7 +127,7 @@ impl Replies {
     /// The first unused entry that matches, or else the last that does.
     fn take(&mut self, tool: &str, input: &RawValue) -> Option<&Answer> {
         let entries = self.tools.get_mut(tool)?;
-        let exact = entries.by_input.get_mut(&canonical(input, 0));
+        let exact = entries.by_input.get_mut(&canonical(input));
         let queues = [exact, Some(&mut entries.any_input)];
         let last = *queues
             .iter()
@@ -145,38 +143,4 @@ impl Replies {
         });
         Some(&self.answers[place])
     }
-}
-
-/// Text that is the same for two values exactly when Python finds them equal, except that `true`
-/// is not `1`. `serde_json::Value` would round big integers.
-fn canonical(value: &RawValue, depth: usize) -> String {
-    let text = value.get();
-    let rewritten = match text.as_bytes()[0] {
-        _ if depth > MAX_DEPTH => None,
-        b'{' => serde_json::from_str::<BTreeMap<String, &RawValue>>(text)
-            .ok()
-            .map(|object| {
-                let pair =
-                    |(key, value): (_, _)| format!("{key:?}:{},", canonical(value, depth + 1));
-                format!("{{{}}}", object.into_iter().map(pair).collect::<String>())
-            }),
-        b'[' => serde_json::from_str::<Vec<&RawValue>>(text)
-            .ok()
-            .map(|array| {
-                let item = |value| canonical(value, depth + 1) + ",";
-                format!("[{}]", array.into_iter().map(item).collect::<String>())
-            }),
-        b'"' => serde_json::from_str::<String>(text)
-            .ok()
-            .map(|string| format!("{string:?}")),
-        b'-' | b'0'..=b'9' if text == "-0" || text.contains(['.', 'e', 'E']) => {
-            // Adding zero drops the sign of -0.0.
-            text.parse::<f64>().ok().map(|float| match float + 0.0 {
-                whole if whole.fract() == 0.0 => format!("{whole:.0}"),
-                float => float.to_string(),
-            })
-        }
-        _ => None,
-    };
-    rewritten.unwrap_or_else(|| text.to_owned())
 }
