@@ -159,7 +159,8 @@ impl Job {
             for warning in servers.warnings() {
                 terminal::say(format_args!("warning: {warning}"));
             }
-            self.catalog = Catalog::merge([&self.catalog, &servers.catalog()]).context("cannot combine --tools and --mcp")?;
+            self.catalog = Catalog::merge([&self.catalog, &servers.catalog()])
+                .context("cannot combine --tools and --mcp")?;
         }
         if let Answers::Replies(replies) = &self.setup.answers {
             replies.warn_of_unknown_tools(&self.catalog);
