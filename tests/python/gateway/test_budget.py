@@ -25,8 +25,9 @@ def catalog(tools, parameters, prefix="tool", **fields):
 
 def test_idle_sessions_make_room_for_new_work(serve, store, policy):
     gateway = serve("--policy", policy(runtime_memory_mib=64), store=store)
-    sessions = [Session(gateway) for _ in range(20)]
-    for session in sessions:
+    sessions = []
+    for _ in range(20):
+        sessions.append(session := Session(gateway))
         step = session.run("size = len(await lookup())\nprint(await lookup())")
         step = session.answer(step, "x" * 4_000_000)
         assert session.answer(step, 7)["result"]["stdout"] == "7\n"
@@ -50,22 +51,25 @@ def test_a_session_that_cannot_be_restored_is_not_evicted(serve, policy):
     gateway = serve("--policy", policy(runtime_memory_mib=64, replay_seconds=0))
     session = Session(gateway)
     session.run("kept = 42")
-    for number in range(20):
+    for number in range(100):
         Session(gateway, tools=catalog(1000, 4, f"set{number}"))
-    assert gateway.metric("cached_containers") < 21
+        if gateway.metric("cached_containers") < number:
+            break
+    else:
+        pytest.fail("no session was evicted")
     assert session.run("print(kept)")["result"]["stdout"] == "42\n"
 
 
 def test_sessions_with_the_same_tools_share_one_catalog(serve):
     gateway, tools = serve(), catalog(1000, 4)
     first = Session(gateway, tools=tools)
-    one = gateway.metric("session_memory_bytes")
-    assert one > len(json.dumps(tools))
+    assert gateway.metric("session_memory_bytes") > 2 * len(json.dumps(tools))
     gateway.restart()
     first.send("GET", "")
+    one = gateway.metric("session_memory_bytes")
     for _ in range(10):
         Session(gateway, tools=tools)
-    assert gateway.metric("session_memory_bytes") < 1.5 * one
+    assert gateway.metric("session_memory_bytes") < 1.1 * one
 
 
 def test_containers_with_the_same_tools_share_one_catalog(serve, upstream, policy):
