@@ -1,7 +1,7 @@
 #!/bin/sh
 # A private PostgreSQL server for the tests, on loopback and in a temporary folder.
 #
-#   url=$(.ci/postgres.sh start)     installs Debian's server if there is none
+#   url=$(.ci/postgres.sh start)     installs Debian's server and PgBouncer if they are missing
 #   .ci/postgres.sh stop "$url"      stops it and removes its folder
 set -eu
 
@@ -15,10 +15,10 @@ find_programs() {
     return 1
 }
 
-install_server() {
+install_package() {
     [ "$(id -u)" = 0 ] && as_root= || as_root=sudo
     $as_root apt-get update -q
-    $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends postgresql
+    $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "$1"
 }
 
 # PostgreSQL refuses to run as root.
@@ -28,7 +28,9 @@ as_server() {
 
 case ${1:-} in
 start)
-    find_programs || { install_server >&2 && find_programs; }
+    find_programs || { install_package postgresql >&2 && find_programs; }
+    # The tests that use it start their own.
+    PATH=$PATH:/usr/sbin command -v pgbouncer >/dev/null || install_package pgbouncer >&2
     folder=$(mktemp -d /tmp/toolcell-postgres.XXXXXXXX)
     password=$(python3 -c 'import secrets; print(secrets.token_hex(16))')
     port=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')

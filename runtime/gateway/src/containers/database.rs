@@ -5,71 +5,39 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
 use sqlx::migrate::{Migration, MigrationType, Migrator};
-use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{AnyPool, ConnectOptions, Executor, SqlSafeStr};
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions};
+use sqlx::{ConnectOptions, Executor, SqlSafeStr};
 
+use super::sql::{BEGIN_ON_POSTGRES, Pool};
 use crate::Error;
 
 const SQLITE_MIGRATIONS: &[&str] = &[include_str!("../../migrations/sqlite/1_containers.sql")];
 const POSTGRES_MIGRATIONS: &[&str] = &[include_str!("../../migrations/postgres/1_containers.sql")];
 
-pub(super) async fn connect(url: Option<&str>) -> Result<AnyPool, Error> {
-    sqlx::any::install_default_drivers();
-    let (pool, options, migrations) = match url.map(|url| (url, url.split(':').next())) {
-        None => (
-            sqlite_pool(),
-            sqlite_file(&default_path()?)?,
-            SQLITE_MIGRATIONS,
-        ),
-        Some((url @ "sqlite::memory:", _)) => (
-            sqlite_pool(),
-            url.parse().map_err(failed)?,
-            SQLITE_MIGRATIONS,
-        ),
+pub(super) async fn connect(url: Option<&str>) -> Result<Pool, Error> {
+    let pool = match url.map(|url| (url, url.split(':').next())) {
+        None => sqlite(sqlite_file(&default_path()?)?).await,
+        Some((url @ "sqlite::memory:", _)) => sqlite(url.parse().map_err(failed)?).await,
         Some((url, Some("sqlite"))) => {
             let options: SqliteConnectOptions = url.parse().map_err(failed)?;
-            (
-                sqlite_pool(),
-                sqlite_file(options.get_filename())?,
-                SQLITE_MIGRATIONS,
-            )
+            sqlite(sqlite_file(options.get_filename())?).await
         }
         Some((url, Some("postgres" | "postgresql"))) => {
-            let pool = AnyPoolOptions::new()
-                .max_connections(16)
-                .acquire_timeout(Duration::from_secs(5));
-            (pool, url.parse().map_err(failed)?, POSTGRES_MIGRATIONS)
+            postgres(url.parse().map_err(failed)?).await
         }
         Some(_) => return Err(failed("its URL must start with sqlite: or postgres:")),
     };
-    let pool = pool
-        .connect_with(options.disable_statement_logging())
-        .await
-        .map_err(|error| match error {
-            sqlx::Error::PoolTimedOut => failed("the database server does not accept connections"),
-            error => failed(error),
-        })?;
-    let numbered = (1..).zip(migrations).map(|(version, sql)| {
-        Migration::new(
-            version,
-            "toolcell".into(),
-            MigrationType::Simple,
-            sql.into_sql_str(),
-            false,
-        )
-    });
-    Migrator::with_migrations(numbered.collect())
-        .run(&pool)
-        .await
-        .map_err(failed)?;
-    Ok(pool)
+    pool.map_err(|error| match error {
+        sqlx::Error::PoolTimedOut => failed("the database server does not accept connections"),
+        error => failed(error),
+    })
 }
 
 /// One connection, kept for good: SQLite has one writer, and queueing here is fairer than its retries.
-fn sqlite_pool() -> AnyPoolOptions {
-    AnyPoolOptions::new()
+async fn sqlite(options: SqliteConnectOptions) -> sqlx::Result<Pool> {
+    let pool = SqlitePoolOptions::new()
         .max_connections(1)
         .idle_timeout(None)
         .max_lifetime(None)
@@ -81,6 +49,45 @@ fn sqlite_pool() -> AnyPoolOptions {
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON";
             Box::pin(async move { connection.execute(pragmas).await.map(drop) })
         })
+        .connect_with(options.disable_statement_logging())
+        .await?;
+    migrator(SQLITE_MIGRATIONS).run(&pool).await?;
+    Ok(Pool::Sqlite(pool))
+}
+
+/// Nothing is left on a server connection between transactions, since a pooler may give it to
+/// another client: no named statement, no setting and no lock.
+async fn postgres(options: PgConnectOptions) -> sqlx::Result<Pool> {
+    let options = options.statement_cache_capacity(0).extra_float_digits(None);
+    let pool = PgPoolOptions::new()
+        .max_connections(16)
+        .acquire_timeout(Duration::from_secs(5))
+        .connect_with(options.disable_statement_logging())
+        .await?;
+    let mut transaction = pool.begin_with(BEGIN_ON_POSTGRES).await?;
+    // Replicas that start together migrate one after another.
+    transaction
+        .execute("SELECT pg_advisory_xact_lock(hashtext('toolcell'))")
+        .await?;
+    let mut migrator = migrator(POSTGRES_MIGRATIONS);
+    migrator.set_locking(false);
+    // `run` does the same, but the compiler cannot prove its future `Send` for a transaction.
+    migrator.run_direct(None, &mut *transaction, false).await?;
+    transaction.commit().await?;
+    Ok(Pool::Postgres(pool))
+}
+
+fn migrator(migrations: &[&'static str]) -> Migrator {
+    let numbered = (1..).zip(migrations).map(|(version, sql)| {
+        Migration::new(
+            version,
+            "toolcell".into(),
+            MigrationType::Simple,
+            sql.into_sql_str(),
+            false,
+        )
+    });
+    Migrator::with_migrations(numbered.collect())
 }
 
 fn default_path() -> Result<PathBuf, Error> {
@@ -89,13 +96,10 @@ fn default_path() -> Result<PathBuf, Error> {
     Ok(data.join("toolcell").join("gateway.db"))
 }
 
-fn sqlite_file(path: &Path) -> Result<AnyConnectOptions, Error> {
+fn sqlite_file(path: &Path) -> Result<SqliteConnectOptions, Error> {
     let path =
         create_private(path).map_err(|error| failed(format!("{}: {error}", path.display())))?;
-    // sqlx decodes percent signs in the URL that it builds, but does not encode them.
-    let escaped = path.to_string_lossy().replace('%', "%25");
-    AnyConnectOptions::from_url(&SqliteConnectOptions::new().filename(escaped).to_url_lossy())
-        .map_err(failed)
+    Ok(SqliteConnectOptions::new().filename(path))
 }
 
 /// The store holds tool results. SQLite gives its side files the permissions of this one.

@@ -10,6 +10,7 @@ mod container;
 mod database;
 mod loaded;
 mod shared;
+mod sql;
 mod state;
 mod store;
 

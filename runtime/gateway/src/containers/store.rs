@@ -5,13 +5,14 @@
 use std::io;
 use std::time::Duration;
 
-use sqlx::{AnyConnection, AnyPool, query, query_as, query_scalar};
 use tokio::sync::Mutex;
 
+use super::sql::Value::{Bytes, Int, Text};
+use super::sql::{Pool, Transaction, Value};
 use crate::{Error, ids};
 
 pub(super) struct Store {
-    pool: AnyPool,
+    pool: Pool,
     /// Anyone may ask for a health check, so checks use one connection at most.
     checking: Mutex<()>,
 }
@@ -66,14 +67,12 @@ impl Store {
         request: &str,
         now: i64,
     ) -> sqlx::Result<Option<Head>> {
-        let head = query_as(
-            "SELECT version, expires_at, state, COALESCE(
+        let sql = "SELECT version, expires_at, state, COALESCE(
                  (SELECT response FROM steps WHERE container = $1 AND request = $2 ORDER BY version DESC LIMIT 1), '')
-             FROM containers WHERE id = $1 AND owner = $3 AND expires_at > $4",
-        );
-        let head = head.bind(id).bind(request).bind(owner).bind(now);
+             FROM containers WHERE id = $1 AND owner = $3 AND expires_at > $4";
+        let values = [Text(id), Text(request), Text(owner), Int(now)];
         let row: Option<(i64, i64, String, String)> =
-            in_time(head.fetch_optional(&self.pool)).await?;
+            in_time(self.pool.fetch(sql, &values)).await?.pop();
         Ok(row.map(|(version, expires_at, state, response)| Head {
             version,
             expires_at,
@@ -90,11 +89,10 @@ impl Store {
         last: i64,
     ) -> sqlx::Result<Vec<u8>> {
         let sql = "SELECT journal FROM steps WHERE container = $1 AND version BETWEEN $2 AND $3 ORDER BY version";
-        let journals = query_scalar::<_, Vec<u8>>(sql)
-            .bind(id)
-            .bind(first)
-            .bind(last);
-        Ok(in_time(journals.fetch_all(&self.pool)).await?.concat())
+        let values = [Text(id), Int(first), Int(last)];
+        let journals: Vec<(Vec<u8>,)> = in_time(self.pool.fetch(sql, &values)).await?;
+        let journals: Vec<Vec<u8>> = journals.into_iter().map(|(journal,)| journal).collect();
+        Ok(journals.concat())
     }
 
     pub(super) async fn responses(
@@ -105,8 +103,7 @@ impl Store {
     ) -> sqlx::Result<Vec<String>> {
         let sql = "SELECT response FROM steps WHERE container = $1 AND version BETWEEN $2 AND $3
                    AND response <> '' ORDER BY version";
-        let responses = query_scalar(sql).bind(id).bind(first).bind(last);
-        in_time(responses.fetch_all(&self.pool)).await
+        self.texts(sql, &[Text(id), Int(first), Int(last)]).await
     }
 
     pub(super) async fn last_response(
@@ -117,8 +114,10 @@ impl Store {
     ) -> sqlx::Result<Option<String>> {
         let sql = "SELECT response FROM steps WHERE container = $1 AND version BETWEEN $2 AND $3
                    AND response <> '' ORDER BY version DESC LIMIT 1";
-        let response = query_scalar(sql).bind(id).bind(first).bind(last);
-        in_time(response.fetch_optional(&self.pool)).await
+        Ok(self
+            .texts(sql, &[Text(id), Int(first), Int(last)])
+            .await?
+            .pop())
     }
 
     /// Stores all of a commit or none of it. False if its version is taken.
@@ -147,104 +146,113 @@ impl Store {
             let _checking = self.checking.lock().await;
             let mut transaction = self.pool.begin().await?;
             write(&mut transaction, &commit).await?;
-            let delete = query("DELETE FROM containers WHERE id = $1").bind(&commit.container);
-            delete.execute(&mut *transaction).await?;
+            let sql = "DELETE FROM containers WHERE id = $1";
+            transaction.execute(sql, &[Text(&commit.container)]).await?;
             transaction.commit().await
         })
         .await
     }
 
     pub(super) async fn add_alias(&self, name: &str, id: &str) -> sqlx::Result<()> {
-        let add = query(ADD_ALIAS).bind(name).bind(id);
-        in_time(add.execute(&self.pool)).await.map(drop)
+        self.texts(ADD_ALIAS, &[Text(name), Text(id)])
+            .await
+            .map(drop)
     }
 
     pub(super) async fn move_alias(&self, name: &str, id: &str) -> sqlx::Result<()> {
-        let set = query(MOVE_ALIAS).bind(name).bind(id);
-        in_time(set.execute(&self.pool)).await.map(drop)
+        self.texts(MOVE_ALIAS, &[Text(name), Text(id)])
+            .await
+            .map(drop)
     }
 
     pub(super) async fn find_alias(&self, name: &str) -> sqlx::Result<Option<String>> {
-        let find = query_scalar("SELECT container FROM aliases WHERE name = $1").bind(name);
-        in_time(find.fetch_optional(&self.pool)).await
+        let sql = "SELECT container FROM aliases WHERE name = $1";
+        Ok(self.texts(sql, &[Text(name)]).await?.pop())
     }
 
     /// Finds an alias and removes it, so that only one caller gets it.
     pub(super) async fn take_alias(&self, name: &str) -> sqlx::Result<Option<String>> {
-        let take = query_scalar("DELETE FROM aliases WHERE name = $1 RETURNING container");
-        Ok(in_time(take.bind(name).fetch_all(&self.pool)).await?.pop())
+        let sql = "DELETE FROM aliases WHERE name = $1 RETURNING container";
+        Ok(self.texts(sql, &[Text(name)]).await?.pop())
     }
 
     /// False if the owner has no such container.
     pub(super) async fn delete(&self, id: &str, owner: &str, now: i64) -> sqlx::Result<bool> {
-        let delete =
-            query("DELETE FROM containers WHERE id = $1 AND owner = $2 AND expires_at > $3");
-        let delete = delete.bind(id).bind(owner).bind(now);
-        Ok(in_time(delete.execute(&self.pool)).await?.rows_affected() > 0)
+        let sql =
+            "DELETE FROM containers WHERE id = $1 AND owner = $2 AND expires_at > $3 RETURNING id";
+        Ok(!self
+            .texts(sql, &[Text(id), Text(owner), Int(now)])
+            .await?
+            .is_empty())
     }
 
     /// Deletes a batch small enough not to hold up requests. False once none is left.
     pub(super) async fn delete_expired(&self, now: i64) -> sqlx::Result<bool> {
-        let delete = query(
-            "DELETE FROM containers WHERE expires_at <= $1
-             AND id IN (SELECT id FROM containers WHERE expires_at <= $1 LIMIT 100)",
-        );
-        Ok(in_time(delete.bind(now).execute(&self.pool))
-            .await?
-            .rows_affected()
-            > 0)
+        let sql = "DELETE FROM containers WHERE expires_at <= $1
+             AND id IN (SELECT id FROM containers WHERE expires_at <= $1 LIMIT 100) RETURNING id";
+        Ok(!self.texts(sql, &[Int(now)]).await?.is_empty())
     }
 
     pub(super) async fn close(&self) {
         self.pool.close().await;
     }
+
+    /// Runs a statement whose rows, if it has any, are one text each.
+    async fn texts(&self, sql: &'static str, values: &[Value<'_>]) -> sqlx::Result<Vec<String>> {
+        let rows: Vec<(String,)> = in_time(self.pool.fetch(sql, values)).await?;
+        Ok(rows.into_iter().map(|(text,)| text).collect())
+    }
 }
 
 /// False if the transaction must be rolled back, because another request came first.
-async fn write(transaction: &mut AnyConnection, commit: &Commit) -> sqlx::Result<bool> {
-    let (id, is_new) = (&commit.container, commit.version == 1);
-    let advance = query(if is_new {
+async fn write(transaction: &mut Transaction, commit: &Commit) -> sqlx::Result<bool> {
+    let (id, version, request) = (
+        Text(&commit.container),
+        Int(commit.version),
+        Text(&commit.request),
+    );
+    let is_new = commit.version == 1;
+    let sql = if is_new {
         "INSERT INTO containers (id, owner, version, expires_at, state) VALUES ($1, $2, $3, $4, $5)"
     } else {
         "UPDATE containers SET version = $3, expires_at = $4, state = $5
          WHERE id = $1 AND owner = $2 AND version = $3 - 1"
-    });
-    let advance = advance.bind(id).bind(&commit.owner).bind(commit.version);
-    let advance = advance.bind(commit.expires_at).bind(&commit.state);
-    if advance.execute(&mut *transaction).await?.rows_affected() == 0 {
+    };
+    let head = [
+        id,
+        Text(&commit.owner),
+        version,
+        Int(commit.expires_at),
+        Text(&commit.state),
+    ];
+    if transaction.execute(sql, &head).await? == 0 {
         return Ok(false);
     }
     if commit.starts_checkpoint && !is_new {
-        let clear =
-            query("UPDATE steps SET journal = $2 WHERE container = $1 AND length(journal) > 0");
-        let clear = clear.bind(id).bind(Vec::<u8>::new());
-        clear.execute(&mut *transaction).await?;
+        let sql = "UPDATE steps SET journal = $2 WHERE container = $1 AND length(journal) > 0";
+        transaction.execute(sql, &[id, Bytes(&[])]).await?;
     }
     if commit.replaces_response {
-        let clear = query(
-            "UPDATE steps SET response = '' WHERE container = $1 AND request = $2 AND response <> ''",
-        );
-        let clear = clear.bind(id).bind(&commit.request);
-        clear.execute(&mut *transaction).await?;
+        let sql = "UPDATE steps SET response = '' WHERE container = $1 AND request = $2 AND response <> ''";
+        transaction.execute(sql, &[id, request]).await?;
     }
-    query("INSERT INTO steps (container, version, request, response, journal) VALUES ($1, $2, $3, $4, $5)")
-        .bind(id)
-        .bind(commit.version)
-        .bind(&commit.request)
-        .bind(&commit.response)
-        .bind(&commit.journal)
-        .execute(&mut *transaction)
-        .await?;
+    let sql = "INSERT INTO steps (container, version, request, response, journal) VALUES ($1, $2, $3, $4, $5)";
+    let row = [
+        id,
+        version,
+        request,
+        Text(&commit.response),
+        Bytes(&commit.journal),
+    ];
+    transaction.execute(sql, &row).await?;
     for alias in &commit.aliases {
-        let add = query(ADD_ALIAS).bind(alias).bind(id);
         // A copy of this request has already started the same cell in a container of its own.
-        if add.execute(&mut *transaction).await?.rows_affected() == 0 && is_new {
+        if transaction.execute(ADD_ALIAS, &[Text(alias), id]).await? == 0 && is_new {
             return Ok(false);
         }
     }
     if let Some(alias) = &commit.moved_alias {
-        let set = query(MOVE_ALIAS).bind(alias).bind(id);
-        set.execute(&mut *transaction).await?;
+        transaction.execute(MOVE_ALIAS, &[Text(alias), id]).await?;
     }
     Ok(true)
 }
