@@ -156,3 +156,43 @@ fn estimates_of_memory_are_near_what_is_held() {
         |&(estimate, held): &(usize, usize)| estimate > held * 2 / 3 && estimate < held * 2;
     assert!(parts.iter().all(is_near), "{parts:?}");
 }
+
+#[test]
+fn long_lists_that_share_a_target_compile_in_proportion() {
+    for keyword in ["allOf", "anyOf", "oneOf", "dependentSchemas"] {
+        let allocated = |count: usize| {
+            let links = vec![json!({"$ref": "#/$defs/node"}); count];
+            let list = match keyword {
+                "dependentSchemas" => {
+                    Value::from_iter((0..count).map(|key| key.to_string()).zip(links))
+                }
+                _ => links.into(),
+            };
+            let node = json!({"items": {"$ref": "#/$defs/node"}});
+            let schema = json!({"properties": {"x": {keyword: list}}, "$defs": {"node": node}});
+            measure(|| {
+                Tool::new("f", "", &schema)
+                    .unwrap()
+                    .with_examples([json!({})])
+                    .unwrap()
+            })
+            .allocated
+        };
+        let (short, long) = (allocated(1500), allocated(6000));
+        // Four times the length; a square would take 16 times the work.
+        assert!(long < 8 * short, "{keyword}: {short}, then {long}");
+    }
+}
+
+#[test]
+fn a_long_one_of_takes_exactly_one_match() {
+    // 1 is there twice, side by side, and 2 twice, far apart.
+    let constants = [1].into_iter().chain(1..600).chain([2]);
+    let x = json!({"oneOf": Value::from_iter(constants.map(|value| json!({"const": value})))});
+    let stubs = stubs(&json!({"properties": {"x": x}}).to_string());
+    let accepts = |x: i32| call(stubs.get("f").unwrap(), &format!("[[{x}],{{}}]"), Values).is_ok();
+    assert_eq!(
+        [1, 2, 3, 599, 600].map(accepts),
+        [false, false, true, true, false]
+    );
+}

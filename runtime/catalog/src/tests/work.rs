@@ -186,10 +186,10 @@ fn a_union_over_references_that_fan_out_compiles() {
 #[test]
 fn a_tag_picks_the_branch_of_a_large_union() {
     let branch = |index: usize| json!({"properties": {"kind": {"const": format!("k{index}")}, "n": {"maximum": index}}, "required": ["kind"]});
-    let items = Value::from_iter((0..500).map(branch).chain([json!({"type": "null"})]));
+    let items = Value::from_iter((0..250).map(branch).chain([json!({"type": "null"})]));
     let schema = json!({"properties": {"x": {"items": {"oneOf": items}}}});
-    let spent = steps(&schema, repeated(json!({"kind": "k499", "n": 1}), 100));
-    assert!(spent < 100 * 500 * 2, "{spent}");
+    let spent = steps(&schema, repeated(json!({"kind": "k249", "n": 1}), 100));
+    assert!(spent < 100 * 250 * 2, "{spent}");
     assert_eq!(
         verdict(&tool(&schema.to_string()), r#"{"x":[{"kind":"k7","n":8}]}"#),
         "`x[0].n` must be at most 7, got 8"

@@ -4,6 +4,7 @@
 //! looser subschema into a stricter verdict (`not`, `if`, `oneOf`) is left out with it.
 
 mod chains;
+mod groups;
 mod keywords;
 mod pass;
 mod patterns;

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Map, Value, json};
 use toolcell_json::Tree;
 
-use super::{chains::Edge, patterns::Patterns};
+use super::{chains::Edge, groups, patterns::Patterns};
 use crate::{
     message::{shorten, shorten_to},
     schema::{counted::Cost, pointer, references::References, value::to_value},
@@ -232,14 +232,7 @@ impl<'a> Pass<'a> {
             out.cost.fixed = (self.uncounted - uncounted) / 4;
             self.uncounted = uncounted;
         }
-        // jsonschema merges the properties of an `allOf` in quadratic time, unless they are nested.
-        if let Some(Value::Array(all)) = out.keywords.get_mut("allOf")
-            && all.len() > 1
-        {
-            for entry in all {
-                *entry = Value::from_iter([("allOf", vec![entry.take()])]);
-            }
-        }
+        groups::regroup(&mut out.keywords);
         out.cost.before(out.keywords.into())
     }
 

@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 use toolcell_json::Tree;
 
-use super::pass::{Pass, Site, link};
+use super::{
+    groups,
+    pass::{Pass, Site, link},
+};
 use crate::schema::{explain::union_failure, value::to_value};
 
 /// From this many branches, jsonschema looks for a tag: a key whose constant picks the branch.
@@ -45,7 +48,7 @@ impl<'a> Pass<'a> {
                 }
             }
         }
-        Some(json!({"if": {keyword: links}, "else": union_failure(&parts)}))
+        Some(json!({"if": groups::combine(keyword, links), "else": union_failure(&parts)}))
     }
 
     /// For each branch, `properties` with its tag alone, if nearly all have one under the same key.
