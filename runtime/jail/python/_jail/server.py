@@ -1,0 +1,98 @@
+"""Imports the guest, then forks a supervisor for each request. `server.rs` is the other end.
+
+It never sees a script, a tool's result or the host's environment, so no session inherits any.
+"""
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import select
+import signal
+import socket
+import sys
+from typing import NoReturn
+
+from . import children, session, steps
+
+_LONGEST_MESSAGE = 1 << 17
+_MOST_DESCRIPTORS = 8
+
+
+def main() -> NoReturn:
+    os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+    host, lifeline = socket.socket(fileno=os.dup(0)), os.dup(1)
+    os.dup2(2, 1)
+    null = os.open(os.devnull, os.O_RDWR)
+    os.dup2(null, 0)
+    os.close(null)
+    os.chdir(os.environ["HOME"])
+    os.umask(0o022)
+    settings = json.loads(host.recv(_LONGEST_MESSAGE))
+
+    guest = importlib.import_module(settings["guest"])
+    try:
+        guest.prepare(settings["preload"])
+    except ImportError as error:
+        session.report(host, failed=" ".join(str(error).split())[:300])
+        os._exit(1)
+    _leave_threads_behind()
+    try:
+        steps.run(steps.parse(settings["server"]))
+    except steps.RefusedError as error:
+        session.report(host, failed=f"the jail needs seccomp: {error}")
+        os._exit(1)
+    rules = session.Rules(settings, guest.serve, _open_descriptors() - {host.fileno(), lifeline})
+    _serve(host, rules)
+
+
+def _leave_threads_behind() -> None:
+    """A fork has only the thread that made it. `Rules.fork` is safe only without others."""
+    if len(os.listdir("/proc/self/task")) > 1 and (child := os.fork()):
+        os.closerange(0, os.sysconf("SC_OPEN_MAX"))
+        os.waitpid(child, 0)
+        os._exit(0)
+
+
+def _open_descriptors() -> set[int]:
+    names = os.listdir("/proc/self/fd")
+    return {int(name) for name in names if os.path.lexists(f"/proc/self/fd/{name}")}
+
+
+def _serve(host: socket.socket, rules: session.Rules) -> NoReturn:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    children.adopt_orphans()
+    notifier = children.open_notifier()
+    supervisors: set[int] = set()
+    sys.stdout.flush()
+    gc.collect()
+    gc.freeze()  # A collection would make a session copy every page that holds an object.
+    session.report(host, ready=os.getpid())
+
+    while True:
+        readable = select.select([host.fileno(), notifier], [], [])[0]
+        if notifier in readable:
+            ended = children.collect(notifier)
+            supervisors -= ended.keys()
+            if any(ended.values()):
+                # A supervisor was killed, and what it supervised has come to us.
+                children.kill_descendants(spared=supervisors)
+        if host.fileno() in readable:
+            request, descriptors, _, _ = socket.recv_fds(host, _LONGEST_MESSAGE, _MOST_DESCRIPTORS)
+            if not request:
+                break
+            reports = socket.socket(fileno=descriptors[0])
+            if pid := rules.fork(reports):
+                supervisors.add(pid)
+            elif pid == 0:
+                host.close()
+                session.supervise(rules, request, reports, descriptors[1:], notifier)
+            reports.close()
+            for descriptor in descriptors[1:]:
+                os.close(descriptor)
+
+    with contextlib.suppress(ChildProcessError):
+        for pid in supervisors:
+            os.waitpid(pid, 0)
+    os._exit(0)
