@@ -18,7 +18,7 @@ pub(crate) struct Sources(BTreeMap<PathBuf, Vec<u8>>);
 impl Sources {
     pub(crate) fn collect() -> Result<Self> {
         let mut files = BTreeMap::new();
-        for folder in ["python", "python/_toolcell", "wit"] {
+        for folder in ["python", "python/_toolcell", "python/_toolcell/wasm", "wit"] {
             for entry in fs::read_dir(folder)? {
                 let path = entry?.path();
                 if path

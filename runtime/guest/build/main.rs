@@ -1,7 +1,11 @@
-//! Builds the image: bakes a component in which Python has started, then fuses it into one module.
+//! Lists the sources for the native engine, and builds the image for the wasm engine.
 
+#[cfg(feature = "image")]
 mod bake;
+#[cfg(feature = "image")]
 mod fuse;
+#[cfg(feature = "image")]
+mod image;
 
 use std::{
     env, fs,
@@ -9,37 +13,30 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use sha2::{Digest, Sha256};
 
 fn main() -> Result<()> {
     for input in ["build", "python", "wit"] {
         println!("cargo::rerun-if-changed={input}");
     }
     let out = PathBuf::from(env::var_os("OUT_DIR").context("OUT_DIR is not set")?);
-
-    let component = baked_component(&out)?;
-    let image = zstd::encode_all(&fuse::fuse(&component)?[..], 3)?;
-    fs::write(out.join("image.sha256"), Sha256::digest(&image))?;
-    fs::write(out.join("image.wasm.zst"), image)?;
+    fs::write(out.join("sources.rs"), native_sources()?)?;
+    #[cfg(feature = "image")]
+    image::write(&out)?;
     Ok(())
 }
 
-/// The bake takes most of a minute, so profiles and `cargo clippy` share its result.
-fn baked_component(out: &Path) -> Result<Vec<u8>> {
-    let sources = bake::Sources::collect()?;
-    let target = out
-        .ancestors()
-        .find(|dir| dir.join("CACHEDIR.TAG").exists());
-    let shared = target.unwrap_or(out).join("toolcell-bake");
-    let saved = shared.join(format!("{}.wasm", sources.fingerprint()));
-    if let Ok(component) = fs::read(&saved) {
-        return Ok(component);
+/// A Rust expression for each file's path and text.
+fn native_sources() -> Result<String> {
+    let mut files = Vec::new();
+    for folder in ["python/_toolcell", "python/_toolcell/native"] {
+        for entry in fs::read_dir(folder)? {
+            let path = entry?.path();
+            if path.extension().is_some_and(|kind| kind == "py") {
+                let name = path.strip_prefix(Path::new("python"))?.to_owned();
+                files.push((name, fs::read_to_string(&path)?));
+            }
+        }
     }
-
-    let baked = bake::bake(&sources, out)?;
-    let component = fs::read(&baked)?;
-    let _ = fs::remove_dir_all(&shared);
-    fs::create_dir_all(&shared)?;
-    fs::rename(baked, saved)?;
-    Ok(component)
+    files.sort();
+    Ok(format!("&{files:?}"))
 }

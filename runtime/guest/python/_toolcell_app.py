@@ -6,7 +6,8 @@ sys.dont_write_bytecode = True
 
 import wit_world  # type: ignore[import-not-found]  # noqa: E402
 
-from _toolcell import cell, snapshot  # noqa: E402
+from _toolcell import cell  # noqa: E402
+from _toolcell.wasm import snapshot  # noqa: E402
 
 
 class WitWorld(wit_world.WitWorld):  # type: ignore[misc]

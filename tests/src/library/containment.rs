@@ -7,7 +7,7 @@ use toolcell::Limit;
 use super::*;
 use crate::support::Folder;
 
-const RAW: &str = "from _toolcell.host import request, DOOR\nimport os\n";
+const RAW: &str = "from _toolcell.host import request, CHANNEL\nimport os\n";
 
 #[tokio::test]
 async fn the_host_refuses_raw_calls_that_the_stubs_would_not_make() {
@@ -88,7 +88,7 @@ async fn a_broken_protocol_or_a_false_limit_is_only_a_result() {
         ("b'wait\\n1e308'", Some(Limit::Sleep)),
         ("b'done\\n1\\ncpu'", None),
     ] {
-        let result = run(&session, &format!("{RAW}os.write(DOOR, {request})")).await;
+        let result = run(&session, &format!("{RAW}os.write(CHANNEL, {request})")).await;
         assert!(
             result.return_code != 0 && result.limit == limit,
             "{request}: {result:?}"

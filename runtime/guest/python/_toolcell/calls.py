@@ -6,8 +6,7 @@ import sys
 import types
 from typing import Any
 
-from . import errors, host, values
-from .loop import LOOP
+from . import errors, host, loop, values, versions
 
 convention = "values"
 
@@ -30,7 +29,7 @@ def _explain_unsendable(
     for key, value in ((lone_dict or dict(enumerate(args, 1))) | kwargs).items():
         try:
             values.encode(value).encode()
-        except TypeError, ValueError:
+        except (TypeError, ValueError):
             culprit = f"argument {key!r} ({value!r:.80})"
             break
     reason = "it holds half of a surrogate pair" if isinstance(error, UnicodeError) else error
@@ -41,15 +40,16 @@ def _explain_unsendable(
 
 async def _call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     number = _request("call", name, args, kwargs)
-    if LOOP.has_only_the_caller():
+    running = loop.loops.current()
+    if running.has_only_the_caller():
         [(_, kind, size)] = host.request("wait\n")
         kind, body = host.announced_reply(kind, size)
     else:
-        reply = LOOP.unanswered[number] = LOOP.create_future()
+        reply = running.unanswered[number] = running.create_future()
         try:
             kind, body = await reply
         finally:
-            if LOOP.unanswered.pop(number, None) is not None:
+            if running.unanswered.pop(number, None) is not None:
                 host.request(f"cancel\n{number}")
     if kind == "json":
         return values.DECODERS[convention](body)
@@ -60,7 +60,7 @@ async def _call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
 
 def _in_convention(name: str, call: Any) -> Any:
     if convention == "blocking":
-        return LOOP.run_until_complete(call)
+        return loop.loops.current().run_until_complete(call)
     call.__qualname__ = name  # For the warning that it was never awaited.
     return call
 
@@ -73,7 +73,7 @@ class Tool:
     def __init__(self, name: str) -> None:
         self.__name__ = self.__qualname__ = name
         if convention != "blocking":
-            inspect.markcoroutinefunction(self)
+            versions.mark_coroutine_function(self)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return _in_convention(self.__name__, _call(self.__name__, args, kwargs))

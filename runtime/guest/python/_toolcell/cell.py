@@ -10,8 +10,7 @@ import sys
 import types
 from typing import Any, NoReturn
 
-from . import calls, host, source, streams, tracebacks, values
-from .loop import LOOP
+from . import calls, host, loop, source, streams, tracebacks, values
 
 _count = 0
 
@@ -43,7 +42,7 @@ def run(code_size: int, convention: str, tools: list[str], tools_changed: bool) 
     streams.restore()
 
     outcome = _outcome_of(_execute, code, "cell.py" if _count == 1 else f"cell_{_count}.py")
-    cleanup = _outcome_of(LOOP.end_cell, outcome[0] == 0)
+    cleanup = _outcome_of(loop.loops.end_cell, outcome[0] == 0)
     atexit._run_exitfuncs()
     streams.flush_files()
     streams.restore()
@@ -58,7 +57,7 @@ def _execute(text: str, filename: str) -> None:
     if returns:
         scope[source.RETURNED] = None
     if code.co_flags & inspect.CO_COROUTINE:
-        LOOP.run_until_complete(eval(code, scope))
+        loop.loops.current().run_until_complete(eval(code, scope))
     else:
         exec(code, scope)
     if returns and (returned := scope.pop(source.RETURNED)):
@@ -92,7 +91,7 @@ def _limit_behind(error: BaseException) -> str:
         error = error.exceptions[0]
     if isinstance(error, MemoryError):
         return "memory"
-    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EFBIG):
         return "scratch"
     limit = vars(error).get("limit", vars(type(error)).get("limit"))
     return limit if isinstance(limit, str) and limit.isidentifier() else ""

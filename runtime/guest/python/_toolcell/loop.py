@@ -1,16 +1,16 @@
-"""The one event loop. It is re-entrant, so `asyncio.run` works at any depth and beside `await`."""
+"""The event loop. It is re-entrant, so `asyncio.run` works at any depth and beside `await`."""
 
 import asyncio
 import heapq
 import sys
 import time
 import weakref
-from asyncio import events, tasks
+from asyncio import events
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextvars import Context
-from typing import Any
+from typing import Any, Protocol
 
-from . import errors, host, tracebacks
+from . import errors, host, tracebacks, versions
 
 # Calls leave when the loop goes idle. A loop that stays busy lets them out after this many turns,
 # and after twice as many each time that nothing comes back.
@@ -27,7 +27,7 @@ _CLEAN_UP_SECONDS = 0.5
 
 _FEWEST_PRUNED = 1024
 
-_swap_current_task = tasks._swap_current_task  # type: ignore[attr-defined]
+_swap_current_task = versions.swap_current_task
 
 
 class Loop(asyncio.BaseEventLoop):
@@ -102,9 +102,7 @@ class Loop(asyncio.BaseEventLoop):
         if not (ready or timers or self.unanswered):
             self._release(0)
         if not ready:
-            if not timers and not self.unanswered:
-                raise errors.DeadlockError(tracebacks.describe_deadlock(asyncio.all_tasks(self)))
-            self._wait(repr(float(timers[0]._when)) if timers else "")
+            self._idle(float(timers[0]._when) if timers else None)
         elif self.unanswered:
             self._busy_turns += 1
             if self._busy_turns >= self._patience:
@@ -126,6 +124,15 @@ class Loop(asyncio.BaseEventLoop):
             if not handle._cancelled:
                 handle._run()
 
+    def _idle(self, until: float | None) -> None:
+        """Nothing is ready, and the first timer is due at `until`."""
+        if until is None and not self.unanswered:
+            raise self.deadlock()
+        self._wait("" if until is None else repr(until))
+
+    def deadlock(self) -> errors.DeadlockError:
+        return errors.DeadlockError(tracebacks.describe_deadlock(asyncio.all_tasks(self)))
+
     def has_only_the_caller(self) -> bool:
         """Whether nothing else can happen until the running task goes on, so it need not yield."""
         if self._ready or self._scheduled or self.unanswered or self._awaited is None:
@@ -136,11 +143,13 @@ class Loop(asyncio.BaseEventLoop):
         """Sends the calls made so far. Returns on a reply, or when the clock reads `until`."""
         self._busy_turns = 0
         for number, kind, size in host.request("wait\n" + until):
-            self._patience = _FEWEST_BUSY_TURNS
-            reply = host.announced_reply(kind, size)
-            future = self.unanswered.pop(number, None)
-            if future is not None and not future.done():
-                future.set_result(reply)
+            self._deliver(number, host.announced_reply(kind, size))
+
+    def _deliver(self, number: int, reply: tuple[str, Any]) -> None:
+        self._patience = _FEWEST_BUSY_TURNS
+        future = self.unanswered.pop(number, None)
+        if future is not None and not future.done():
+            future.set_result(reply)
 
     def create_task(self, coro: Any, **options: Any) -> Any:
         task = super().create_task(coro, **options)
@@ -206,26 +215,31 @@ class Loop(asyncio.BaseEventLoop):
             ):
                 leftovers.clear()
 
-    def run_in_executor(self, executor: Any, func: Any, *args: Any) -> Any:  # type: ignore[override]
-        async def inline() -> Any:
-            return func(*args)
-
-        return self.create_task(inline())
-
     def is_running(self) -> bool:
         return self._depth > 0
 
     def close(self) -> None:
-        """Every loop that a script makes is this one, so it stays open."""
+        """The cell and later ones go on using it, so it stays open."""
 
     async def shutdown_asyncgens(self) -> None:
         """Generators may be used by a later cell; abandoned ones are closed as they are freed."""
-
-    def _write_to_self(self) -> None:
-        """There is no other thread to wake."""
 
     def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:
         """Cancelled timers are dropped when they come due."""
 
 
-LOOP = Loop()
+class Loops(Protocol):
+    """Which loop serves whom, which depends on whether the engine has threads."""
+
+    def current(self) -> Loop:
+        """The one that runs, or else the one that the calling thread would run."""
+
+    def new(self) -> Loop: ...
+
+    def set(self, loop: Any) -> None: ...
+
+    def end_cell(self, succeeded: bool) -> None: ...
+
+
+# Set by `runner.install`.
+loops: Loops

@@ -21,6 +21,10 @@ class _Output(io.FileIO):
     def close(self) -> None:
         """Logging handlers and later cells still hold it."""
 
+    def seekable(self) -> bool:
+        """Not for asking the descriptor, which is another one in a fork server."""
+        return False
+
 
 class _StandsForItsBase(type):
     def __instancecheck__(cls, instance: object) -> bool:

@@ -1,19 +1,22 @@
 """Tracebacks with the script's frames and not ours, and advice on what is missing."""
 
+import ast
 import asyncio
 import linecache
+import os
+import selectors
 import sys
 import traceback
 from collections.abc import Iterable
 from typing import Any
 
-from . import missing
+from . import advice
 
 _HIDDEN = (
-    __file__.removesuffix("tracebacks.py"),
-    "/0/_toolcell_app.py",
-    "/python/asyncio/",
-    "/python/ast.py",
+    __file__.removesuffix("_toolcell/tracebacks.py"),
+    os.path.dirname(asyncio.__file__) + "/",
+    ast.__file__,
+    selectors.__file__,
     "<frozen importlib",
 )
 
@@ -33,8 +36,8 @@ def install() -> None:
 
 def report(error: BaseException) -> None:
     traceback.print_exception(error, file=sys.stderr)
-    if advice := missing.advice_for(error):
-        print(advice, file=sys.stderr)
+    if hint := advice.for_error(error):
+        print(hint, file=sys.stderr)
 
 
 def describe_deadlock(tasks: Iterable[asyncio.Task[Any]]) -> str:

@@ -25,7 +25,17 @@ class _HasDecimalError(Exception):
     pass
 
 
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+# Simplifies the values of packages that an engine may have, and returns any other as it is.
+simplify: Callable[[Any], Any] = _unchanged
+
+
 def _convert(value: Any) -> Any:
+    if (simpler := simplify(value)) is not value:
+        return simpler
     match value:
         case datetime.date() | datetime.time():
             return value.isoformat()
@@ -80,6 +90,15 @@ _compact = _encoder(_convert, encode_basestring, ":", ",")
 def encode(value: Any, spaced: bool = False) -> str:
     """Raises TypeError or ValueError for what JSON cannot hold."""
     try:
+        return _encode(value, spaced)
+    except TypeError as error:
+        if simplify is _unchanged or not str(error).startswith("keys must be"):
+            raise
+    return _encode(_with_simple_keys(value), spaced)
+
+
+def _encode(value: Any, spaced: bool) -> str:
+    try:
         if not spaced:
             try:
                 return "".join(_compact(value, 0))
@@ -91,6 +110,20 @@ def encode(value: Any, spaced: bool = False) -> str:
         )
     except RecursionError:
         raise ValueError("it contains itself, or is nested too deeply") from None
+
+
+def _with_simple_keys(value: Any) -> Any:
+    """The encoder converts values, but not keys."""
+    value = simplify(value)
+    if isinstance(value, dict):
+        return {_simple_key(key): _with_simple_keys(item) for key, item in value.items()}
+    return [*map(_with_simple_keys, value)] if isinstance(value, list | tuple) else value
+
+
+def _simple_key(key: Any) -> Any:
+    simpler = simplify(key)
+    is_date = isinstance(simpler, datetime.date) and type(key).__module__ != "datetime"
+    return simpler.isoformat() if is_date else simpler
 
 
 class Record(dict[str, Any]):

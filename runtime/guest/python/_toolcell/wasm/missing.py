@@ -11,18 +11,16 @@ import urllib.request
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from . import errors
+from .. import advice, errors
 
-_NETWORK = "The sandbox has no network. Use the tools to reach outside it."
 _PROCESSES = "The sandbox cannot start processes. Use Python's standard library or the tools."
 _THREADS = "The sandbox has no threads. Use asyncio.gather to run tool calls concurrently."
 _PACKAGES = "The sandbox has only the standard library, and packages cannot be installed."
 _LEFT_OUT = "The sandbox lacks this part of the standard library. Use other modules or the tools."
 
 _MODULE_ADVICE = {
-    name: advice
-    for names, advice in {
-        "requests httpx aiohttp urllib3 ssl _ssl": _NETWORK,
+    name: hint
+    for names, hint in {
         "multiprocessing _multiprocessing pty": _PROCESSES,
         "pandas polars": f"{_PACKAGES} Use lists of dicts, csv, collections or sqlite3.",
         "numpy scipy sklearn": f"{_PACKAGES} Use math, statistics and lists.",
@@ -43,9 +41,7 @@ def advice_for(error: BaseException) -> str | None:
             return _MODULE_ADVICE.get(package, _LEFT_OUT)
         return _MODULE_ADVICE.get(package, f"{_PACKAGES} Tools are already globals.")
     if isinstance(error, AttributeError) and error.name == "HTTPSConnection":
-        return _NETWORK
-    if isinstance(error, TypeError | AttributeError) and "'coroutine'" in str(error):
-        return "Tools and other async functions must be awaited: is an `await` missing?"
+        return advice.NETWORK
     if isinstance(error, OverflowError) and "ssize_t" in str(error):
         return "This Python is 32-bit: integers have no limit, but lengths end at 2**31 - 1."
     return None
@@ -82,7 +78,7 @@ def _wait_unless_endless(condition: threading.Condition, timeout: float | None =
 
 
 def install() -> None:
-    no_network, no_processes = _refusal(OSError, _NETWORK), _refusal(OSError, _PROCESSES)
+    no_network, no_processes = _refusal(OSError, advice.NETWORK), _refusal(OSError, _PROCESSES)
     pool = concurrent.futures.ThreadPoolExecutor
     replacements: list[tuple[object, str, object]] = [
         (socket.socket, "__init__", no_network),

@@ -1,0 +1,1 @@
+"""What only the native engine needs: a socket to the host, real threads and processes."""

@@ -1,0 +1,1 @@
+"""What only the WebAssembly engine needs: its image, and stand-ins for what it lacks."""
