@@ -81,6 +81,8 @@ limits! {
     memory_mib: u64 in 64..=GUEST_MIB,
     /// Scratch files of one session.
     scratch_mib: u64 in 0..=TIB_IN_MIB,
+    /// Processes and threads of one session at once, on the native engine.
+    processes: u64 in 1..=COUNT,
     /// Size of one session's journal. Past it the session can no longer checkpoint or hibernate.
     journal_mib: u64 in 0..=TIB_IN_MIB,
     /// CPU time of the cells that a replay of one session would repeat. Past it, likewise.

@@ -7,5 +7,7 @@ mod cli;
 mod engine;
 mod gateway;
 mod library;
+#[cfg(target_os = "linux")]
+mod native;
 mod support;
 mod tokens;

@@ -2,6 +2,7 @@
 
 mod commands {
     pub(crate) mod bench;
+    pub(crate) mod doctor;
     pub(crate) mod inspect;
     pub(crate) mod mcp;
     pub(crate) mod policy;
@@ -10,6 +11,7 @@ mod commands {
     pub(crate) mod serve;
     pub(crate) mod stubs;
 }
+mod engine;
 mod input;
 mod terminal;
 
@@ -49,6 +51,8 @@ enum Command {
     Bench(commands::bench::Args),
     /// Show the limits and tool rules of a policy
     Policy(commands::policy::Args),
+    /// Try the native engine's jail, and show what it consists of on this machine
+    Doctor(commands::doctor::Args),
 }
 
 impl Command {
@@ -62,6 +66,7 @@ impl Command {
             Self::Inspect(args) => commands::inspect::run(args).await,
             Self::Bench(args) => commands::bench::run(args).await,
             Self::Policy(args) => commands::policy::run(args).await,
+            Self::Doctor(args) => commands::doctor::run(args).await,
         }
     }
 }
@@ -105,5 +110,7 @@ fn start_logging() {
         .with_env_filter(filter)
         .with_span_events(tracing_subscriber::fmt::format::FmtSpan::CLOSE)
         .with_writer(std::io::stderr)
+        // Reporting that the log cannot be written, as on a full disk, would panic.
+        .log_internal_errors(false)
         .try_init();
 }

@@ -27,6 +27,7 @@
 #![cfg_attr(not(feature = "wasm"), allow(dead_code, unused_imports))]
 
 mod budget;
+mod builder;
 mod call;
 mod catalog;
 mod driver;
@@ -57,6 +58,7 @@ pub use toolcell_policies::{Limits, Policy, PolicyError};
 pub use toolcell_stubs::Convention;
 
 pub use budget::RuntimeStats;
+pub use builder::{Engine, RuntimeBuilder};
 pub use call::{Call, Caller, Reply};
 pub use catalog::Catalog;
 pub use engine::FileInfo;
@@ -75,6 +77,7 @@ pub use toolbox::{Toolbox, Tools};
 pub use {
     budget::Reclaim,
     driver::{Action, Driver, Stage},
+    engine::JailInfo,
     machine::Increment,
     rules::{Refusal, authorise, check_result, expiry},
     runtime::Reservation,

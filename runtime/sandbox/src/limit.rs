@@ -43,6 +43,8 @@ pub enum Limit {
     Scratch,
     /// The host cancelled it.
     Cancelled,
+    /// It had more than `processes` processes and threads at once.
+    Processes,
 }
 
 impl Limit {
@@ -105,6 +107,10 @@ impl Limit {
             Self::Scratch => format!(
                 "scratch files may hold {} MiB. Delete some, or write less.",
                 limits.scratch_mib
+            ),
+            Self::Processes => format!(
+                "the script had more than {} processes and threads at once. Start fewer, and wait for them.",
+                limits.processes
             ),
             Self::Cancelled => "the host cancelled the script.".into(),
         }

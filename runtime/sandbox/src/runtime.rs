@@ -10,7 +10,7 @@ use crate::engine::wasm::Wasm;
 use crate::{
     Catalog, CellResult, CheckpointInfo, Error, Policy, RuntimeStats, Session, Step, Tools,
     budget::{Budget, Reclaim},
-    engine::Engine,
+    engine::{Engine, JailInfo},
     resources::{CatalogCharge, Resources},
 };
 
@@ -62,6 +62,12 @@ impl Runtime {
     /// The policy of every session.
     pub fn policy(&self) -> &Policy {
         &self.0.policy
+    }
+
+    /// `None` on the wasm engine.
+    #[doc(hidden)]
+    pub fn jail(&self) -> Option<&JailInfo> {
+        self.0.engine.jail()
     }
 
     /// A session under the catalog's convention. It has no instance until its first cell.

@@ -28,7 +28,7 @@ impl Workers {
             runtime::Builder::new_multi_thread()
                 .thread_name("toolcell-worker")
                 .on_thread_start(|| IS_WORKER.set(true))
-                .enable_time()
+                .enable_all()
                 // A task here may hold its thread for a whole slice, so look for new work after each.
                 .global_queue_interval(1)
                 .build()

@@ -1,7 +1,7 @@
-use crate::support::Folder;
 use crate::support::cases::{self, Case};
+use crate::support::{Finished, Folder};
 
-fn fault(case: &Case, policy: &str) -> Option<String> {
+fn fault(case: &Case, policy: &str, flags: &[&str]) -> Option<String> {
     let folder = Folder::new();
     folder
         .write("script.py", &case.code)
@@ -9,8 +9,10 @@ fn fault(case: &Case, policy: &str) -> Option<String> {
     folder
         .write("tools.json", case.tools.get())
         .write("replies.json", case.replies.get());
-    let run = folder
-        .run("run script.py --tools tools.json --replies replies.json --policy policy.toml --json");
+    let mut command = folder.command(
+        "run script.py --tools tools.json --replies replies.json --policy policy.toml --json",
+    );
+    let run = Finished::of(command.args(flags));
     if run.code != Some(0) {
         return Some(format!(
             "toolcell exited with {:?}: {}",
@@ -28,10 +30,32 @@ fn fault(case: &Case, policy: &str) -> Option<String> {
 
 #[test]
 fn scripts_give_what_cpython_gives() {
-    cases::assert_all(&cases::scripts(), |case| fault(case, ""));
+    cases::assert_all(&cases::scripts(), |case| fault(case, "", &[]));
 }
 
 #[test]
 fn runaway_scripts_end_in_a_result() {
-    cases::assert_all(&cases::runaways(), |case| fault(case, cases::SHORT_CPU));
+    cases::assert_all(&cases::runaways(), |case| {
+        fault(case, cases::SHORT_CPU, &[])
+    });
+}
+
+#[cfg(target_os = "linux")]
+mod native {
+    use super::*;
+
+    fn fault(case: &Case, policy: &str) -> Option<String> {
+        let python = crate::support::test_python();
+        super::fault(case, policy, &["--engine", "native", "--python", &python])
+    }
+
+    #[test]
+    fn scripts_give_what_cpython_gives() {
+        cases::assert_all(&cases::scripts(), |case| fault(case, ""));
+    }
+
+    #[test]
+    fn runaway_scripts_end_in_a_result() {
+        cases::assert_all(&cases::runaways(), |case| fault(case, cases::SHORT_CPU));
+    }
 }

@@ -24,7 +24,7 @@ const TOOLS: &str = r#"[
     {"name": "ask_user", "allowed_callers": ["direct"], "input_schema": {"type": "object"}}
 ]"#;
 
-fn catalog() -> Catalog {
+pub(crate) fn catalog() -> Catalog {
     Catalog::from_json(TOOLS).unwrap()
 }
 
@@ -40,12 +40,12 @@ fn session_with_limits(limits: &str) -> Session {
     runtime(&format!("[limits]\n{limits}")).session(&catalog())
 }
 
-fn input(call: &Call) -> Value {
+pub(crate) fn input(call: &Call) -> Value {
     serde_json::from_str(call.input.get()).unwrap()
 }
 
 /// Answers `echo` with its `x`, untouched, and any other tool with its input.
-fn echo(call: &Call) -> Reply {
+pub(crate) fn echo(call: &Call) -> Reply {
     #[derive(serde::Deserialize)]
     struct Input<'a> {
         #[serde(borrow)]
@@ -56,7 +56,7 @@ fn echo(call: &Call) -> Reply {
     call.reply_json(text).unwrap()
 }
 
-async fn finish(session: &Session, mut step: Step) -> CellResult {
+pub(crate) async fn finish(session: &Session, mut step: Step) -> CellResult {
     loop {
         match step.result {
             Some(result) => return result,
@@ -65,19 +65,19 @@ async fn finish(session: &Session, mut step: Step) -> CellResult {
     }
 }
 
-async fn run(session: &Session, code: &str) -> CellResult {
+pub(crate) async fn run(session: &Session, code: &str) -> CellResult {
     finish(session, session.start(code).await.unwrap()).await
 }
 
 /// The stdout of a cell that succeeds with nothing on stderr.
-async fn printed(session: &Session, code: &str) -> String {
+pub(crate) async fn printed(session: &Session, code: &str) -> String {
     let result = run(session, code).await;
     assert_eq!((result.return_code, &*result.stderr), (0, ""), "{code}");
     result.stdout
 }
 
 #[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
+pub(crate) fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "no {part:?} in {text:?}");
     }

@@ -27,6 +27,11 @@ pub(crate) fn toolcell() -> Command {
     command
 }
 
+/// The Python for the native engine.
+pub(crate) fn test_python() -> String {
+    std::env::var("TOOLCELL_TEST_PYTHON").unwrap_or_else(|_| "python3".into())
+}
+
 /// A path given from the workspace's root.
 pub(crate) fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)

@@ -36,7 +36,7 @@ const PAUSED: u8 = 3;
 pub(crate) async fn run(args: Args) -> Result<u8> {
     let policy = input::policy(args.policy.as_deref())?;
     let mut job = Job::load(&args, &policy).await?;
-    let runtime = input::runtime(policy).await?;
+    let runtime = args.engine.runtime(policy).await?;
     let interrupt = Interrupt::watch()?;
     let outcome = job.run(&runtime, &interrupt).await;
     if let Some(servers) = job.setup.servers {

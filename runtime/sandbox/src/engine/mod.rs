@@ -3,11 +3,21 @@
 //! A runtime has one [`Engine`], a session one [`Workspace`], and a workspace at most one
 //! [`Instance`] at a time. Nothing outside this module knows how an instance is isolated.
 
+#[cfg_attr(
+    not(all(
+        feature = "native",
+        target_os = "linux",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    )),
+    path = "native/unavailable.rs"
+)]
+pub(crate) mod native;
 mod output;
 #[cfg(feature = "wasm")]
 pub(crate) mod wasm;
 
 use std::{
+    path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -26,6 +36,11 @@ pub(crate) trait Engine: Send + Sync {
     /// Identifies the interpreter in checkpoints.
     fn image_hash(&self) -> [u8; 32];
 
+    /// If not, a session keeps its variables only as long as its instance, and never hibernates.
+    fn replays(&self) -> bool {
+        true
+    }
+
     /// If not, a replay that diverges is no error: the session loses its variables and says so.
     fn replays_exactly(&self) -> bool;
 
@@ -36,6 +51,26 @@ pub(crate) trait Engine: Send + Sync {
     fn advice(&self, limit: Limit, limits: &Limits) -> String {
         limit.advice(limits)
     }
+
+    fn jail(&self) -> Option<&JailInfo> {
+        None
+    }
+}
+
+/// The Python and the layers of a native engine. Its seccomp filter is always in force.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct JailInfo {
+    /// The interpreter itself, not a wrapper that starts it.
+    pub python: PathBuf,
+    /// Major, minor and micro.
+    pub version: [u8; 3],
+    /// Whether sessions have namespaces, and so `/scratch` and a `/tmp` of their own, or why not.
+    pub namespaces: Result<(), String>,
+    /// The version of Landlock's rules that is in force, or why none is.
+    pub landlock: Result<u8, String>,
+    /// The kernel does not limit the number of root's processes.
+    pub is_root: bool,
 }
 
 /// What an engine keeps for one session, from one instance to the next.
@@ -141,7 +176,7 @@ pub(crate) enum Event {
     /// The guest has used up its slice, and goes on at the next `advance`.
     Preempted,
     /// The guest computes elsewhere than on this thread.
-    #[cfg_attr(not(test), allow(dead_code, reason = "a wasm guest never does"))]
+    #[allow(dead_code, reason = "a build may lack the native engine")]
     Running,
     /// The guest waits for `answer` or `wake`.
     Message(Message),

@@ -128,7 +128,8 @@ impl Machine {
     /// Gives up the guest, if the journal can bring it back.
     pub(super) fn hibernate(&mut self) -> bool {
         let is_computing = self.cell.as_ref().is_some_and(|cell| cell.wait.is_none());
-        let can_return = !is_computing && self.journal.entries().is_some();
+        let can_return =
+            !is_computing && self.journal.entries().is_some() && self.runtime.engine.replays();
         let Some(mut guest) = self.guest.take_if(|_| can_return) else {
             return false;
         };
@@ -188,6 +189,9 @@ impl Machine {
 
     /// Forgets the running cell, and says for the model what is left.
     pub(super) fn roll_back(&mut self) -> &'static str {
+        if !self.runtime.engine.replays() {
+            self.journal.lose();
+        }
         match (self.journal.roll_back(), self.workspace.files().is_some()) {
             (true, false) => "Variables and files are as they were before this script",
             (true, true) => "Variables are as they were before this script, and files are kept",

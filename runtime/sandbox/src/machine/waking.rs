@@ -40,6 +40,15 @@ impl Machine {
     }
 
     pub(super) async fn rebuild(&mut self) -> Result<Replayed, Error> {
+        let is_cell = |entry: &Entry| matches!(entry, Entry::Start(_));
+        let has_cells = || {
+            self.journal
+                .entries()
+                .is_none_or(|it| it.iter().any(is_cell))
+        };
+        if !self.runtime.engine.replays() && has_cells() {
+            self.lose_variables();
+        }
         if !self.runtime.engine.replays_exactly() {
             match self.replay().await {
                 Err(Error::Diverged { .. } | Error::JournalFull) => self.lose_variables(),

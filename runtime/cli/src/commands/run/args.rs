@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use toolcell::Convention;
 
 use super::approval::Approver;
-use crate::input;
+use crate::{engine::EngineArgs, input};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -51,4 +51,6 @@ pub(crate) struct Args {
     /// Print the result as one JSON object and exit 0
     #[arg(long)]
     pub(super) json: bool,
+    #[command(flatten)]
+    pub(super) engine: EngineArgs,
 }

@@ -1,0 +1,97 @@
+//! The user's own Python, in a Linux jail. The crate `toolcell-jail` makes the jail and enforces
+//! the limits; this connects it to a session.
+
+mod channel;
+mod files;
+mod instance;
+mod output;
+mod workspace;
+
+use std::{path::Path, sync::Arc};
+
+use sha2::{Digest, Sha256};
+use toolcell_jail::Setup;
+
+use super::{Engine, JailInfo, Workspace};
+use crate::{Error, Limit, Limits, limit::MIB};
+use workspace::{Jails, NativeWorkspace};
+
+struct Native {
+    jails: Arc<Jails>,
+    info: JailInfo,
+    scratch_bytes: u64,
+}
+
+/// Blocks until the fork server has imported `preload` and one session has been jailed on trial.
+pub(crate) fn start(
+    python: &Path,
+    preload: &[String],
+    limits: &Limits,
+) -> Result<Box<dyn Engine>, Error> {
+    let sources = toolcell_guest::SOURCES.iter();
+    let jails = Arc::new(Jails::new(Setup {
+        python: python.to_owned(),
+        sources: sources
+            .map(|&(name, text)| (name.into(), text.into()))
+            .collect(),
+        guest: "_toolcell.native.main".into(),
+        preload: preload.to_vec(),
+        read_only_folders: Vec::new(),
+        most_sessions: limits.live_sessions,
+    }));
+    let jail = jails.get()?;
+    let info = JailInfo {
+        python: jail.python().executable.clone(),
+        version: jail.python().version,
+        namespaces: jail.layers().namespaces.clone(),
+        landlock: jail.layers().landlock.clone(),
+        is_root: rustix::process::getuid().is_root(),
+    };
+    Ok(Box::new(Native {
+        jails,
+        info,
+        scratch_bytes: limits.scratch_mib * MIB,
+    }))
+}
+
+impl Engine for Native {
+    fn image_hash(&self) -> [u8; 32] {
+        let mut hash = Sha256::new_with_prefix(self.info.version);
+        for (_, text) in toolcell_guest::SOURCES {
+            hash.update(text);
+        }
+        hash.finalize().into()
+    }
+
+    fn replays(&self) -> bool {
+        false
+    }
+
+    fn replays_exactly(&self) -> bool {
+        false
+    }
+
+    fn workspace(&self) -> Box<dyn Workspace> {
+        Box::new(NativeWorkspace::new(self.jails.clone(), self.scratch_bytes))
+    }
+
+    fn advice(&self, limit: Limit, limits: &Limits) -> String {
+        match limit {
+            Limit::Scratch => format!(
+                "files may hold {} MiB, in 10,000 files and folders at most 64 deep. \
+                 The newest ones past that are removed. Delete some, or write less.",
+                limits.scratch_mib
+            ),
+            Limit::Sleep => format!(
+                "the script would sleep, or wait for its threads and commands, for more than {} s \
+                 in all. Wait less, or check again in a later run.",
+                limits.sleep_seconds
+            ),
+            _ => limit.advice(limits),
+        }
+    }
+
+    fn jail(&self) -> Option<&JailInfo> {
+        Some(&self.info)
+    }
+}

@@ -1,0 +1,113 @@
+//! A session's folder, and the instances that run in it.
+
+use std::{fmt::Display, io, sync::Arc, time::Duration};
+
+use futures::future::BoxFuture;
+use toolcell_jail::{Folder, Jail, Setup};
+
+use super::{files::Files, instance::Jailed};
+use crate::{
+    Error, Limits,
+    engine::{FileInfo, Instance, Scratch, Workspace},
+    limit::MIB,
+    sync::PerProcess,
+    workers::Workers,
+};
+
+/// The runtime's jail. A fork of the host starts another, and leaves its parent's alone.
+pub(super) struct Jails {
+    setup: Setup,
+    started: PerProcess<Jail>,
+}
+
+impl Jails {
+    pub(super) fn new(setup: Setup) -> Self {
+        let started = PerProcess::new();
+        Self { setup, started }
+    }
+
+    pub(super) fn get(&self) -> Result<&Jail, Error> {
+        let start = || Jail::start(self.setup.clone()).map_err(io::Error::other);
+        self.started.get(start)
+    }
+}
+
+pub(super) struct NativeWorkspace {
+    /// Made at its first use.
+    folder: Option<Arc<Folder>>,
+    jails: Arc<Jails>,
+    scratch_bytes: u64,
+}
+
+impl NativeWorkspace {
+    pub(super) fn new(jails: Arc<Jails>, scratch_bytes: u64) -> Self {
+        Self {
+            folder: None,
+            jails,
+            scratch_bytes,
+        }
+    }
+
+    fn open(&mut self) -> Result<Files, Error> {
+        self.folder.take_if(|folder| folder.is_inherited());
+        let folder = match &self.folder {
+            Some(folder) => folder,
+            None => (self.folder).insert(self.jails.get()?.folder().map_err(failed)?),
+        };
+        Ok(Files {
+            folder: folder.clone(),
+            quota: self.scratch_bytes,
+        })
+    }
+}
+
+impl Workspace for NativeWorkspace {
+    fn instantiate<'a>(
+        &'a mut self,
+        limits: &'a Limits,
+    ) -> BoxFuture<'a, Result<Box<dyn Instance>, Error>> {
+        Box::pin(async move {
+            let (was_used, files, jails) =
+                (self.folder.is_some(), self.open()?, self.jails.clone());
+            let of_tree = toolcell_jail::Limits {
+                cpu: Duration::from_secs_f64(limits.cpu_seconds),
+                memory_bytes: limits.memory_mib * MIB,
+                disk_bytes: files.quota,
+                processes: limits.processes,
+            };
+            let sleep = Duration::from_secs_f64(limits.sleep_seconds);
+            Workers::run_blocking(move || {
+                // The last instance may have been ended between two samples.
+                if was_used {
+                    files.folder.shrink(files.quota).map_err(failed)?;
+                }
+                let (tree, streams) = jails.get()?.spawn(&files.folder, of_tree).map_err(failed)?;
+                let jailed = Jailed::new(tree, streams, files, sleep).map_err(failed)?;
+                Ok(Box::new(jailed) as Box<dyn Instance>)
+            })
+            .await?
+        })
+    }
+
+    fn files(&mut self) -> Option<&mut dyn Scratch> {
+        Some(self)
+    }
+}
+
+impl Scratch for NativeWorkspace {
+    fn put(&mut self, path: &str, contents: &[u8]) -> Result<(), Error> {
+        self.open()?.put(path, contents)
+    }
+
+    fn get(&mut self, path: &str) -> Result<Vec<u8>, Error> {
+        self.open()?.get(path)
+    }
+
+    fn list(&mut self) -> Result<Vec<FileInfo>, Error> {
+        self.open()?.list()
+    }
+}
+
+fn failed(error: impl Display) -> Error {
+    Error::Engine(error.to_string())
+}

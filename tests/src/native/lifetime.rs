@@ -1,0 +1,132 @@
+//! What is left when a cell, a session, the fork server or the host comes to an end.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::*;
+
+/// A daemon in a session of its own, and folders that are shut and deep.
+const UNTIDY: &str = "import os, subprocess\n\
+    subprocess.run('setsid sleep 600 >/dev/null 2>&1 &', shell=True)\n\
+    os.makedirs('a/' * 50)\nopen('a/a/file', 'w').close()\nos.chmod('a/a', 0)";
+
+fn temporary_files() -> Vec<std::path::PathBuf> {
+    let entries = std::fs::read_dir(std::env::temp_dir()).unwrap();
+    entries.map(|entry| entry.unwrap().path()).collect()
+}
+
+fn own_descendants() -> BTreeMap<u32, usize> {
+    descendants(std::process::id())
+}
+
+fn kill(pid: u32) {
+    // It may have ended with one that was killed before it.
+    let _ = kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::KILL);
+}
+
+#[tokio::test]
+async fn nothing_is_left_after_a_close() {
+    on_every_host(async || {
+        let runtime = runtime("");
+        let entries = || std::fs::read_dir(&temporary_files()[0]).unwrap().count();
+        let (processes, files) = (own_descendants(), entries());
+        let session = runtime.session(&catalog());
+        printed(&session, UNTIDY).await;
+        assert_eq!(own_descendants().len(), processes.len() + 3);
+
+        session.close();
+        assert_eq!((own_descendants(), entries()), (processes, files));
+        drop((session, runtime));
+        eventually(|| own_descendants().is_empty() && temporary_files().is_empty());
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn nothing_is_left_after_the_host_is_killed() {
+    if hosts::role().is_some_and(|role| role == "victim") {
+        let session = session("cpu_seconds = 100");
+        printed(&session, UNTIDY).await;
+        session.on_output(|_, _| println!("\nrunning"));
+        run(&session, "print()\nwhile True: pass").await;
+    }
+    on_every_host(async || {
+        let mut command = hosts::this_test_again("victim");
+        let mut victim = command.stdout(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(victim.stdout.take().unwrap()).lines();
+        assert!(lines.any(|line| line.unwrap() == "running"));
+        assert_eq!((own_descendants().len(), temporary_files().len()), (6, 1));
+
+        victim.kill().unwrap();
+        victim.wait().unwrap();
+        eventually(|| own_descendants().is_empty() && temporary_files().is_empty());
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_crash_or_a_kill_is_a_result_and_the_files_stay() {
+    on_every_host(async || {
+        let session = session("");
+        for (count, (end, return_code)) in [
+            ("import ctypes; ctypes.string_at(0)", 134),
+            ("import os; os.kill(os.getpid(), 9)", 134),
+            ("import os; os.killpg(0, 15)", 134),
+            ("import os; os._exit(4)", 4),
+        ]
+        .into_iter()
+        .enumerate()
+        {
+            let code = format!("print('kept')\nopen('log', 'a').write('x')\n{end}");
+            let result = run(&session, &code).await;
+            assert_eq!(
+                (result.return_code, &*result.stdout),
+                (return_code, "kept\n")
+            );
+            assert_eq!(result.stderr.contains("crashed"), return_code == 134);
+            assert_eq!(session.read_file("log").await.unwrap().len(), count + 1);
+        }
+        let step = session.start("await echo(1)").await.unwrap();
+        session.cancel();
+        assert_eq!(finish(&session, step).await.limit, Some(Limit::Cancelled));
+        assert_eq!(
+            run(&session, "print(open('log').read())").await.stdout,
+            "xxxx\n"
+        );
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_next_cell_works_whichever_of_our_processes_dies() {
+    on_every_host(async || {
+        let runtime = runtime("");
+        let session = runtime.session(&catalog());
+        // The worker, the supervisor, then the keeper and the fork server together with the worker.
+        for depths in [&[3][..], &[2], &[1, 3]] {
+            let code = "import os\nos.system('sleep 600 &')\nawait echo(1)";
+            let step = session.start(code).await.unwrap();
+            let before = own_descendants();
+            let is_sleep =
+                |pid| std::fs::read(format!("/proc/{pid}/comm")).is_ok_and(|it| it == b"sleep\n");
+            eventually(|| before.keys().any(is_sleep));
+            for (pid, _) in before
+                .iter()
+                .filter(|(pid, depth)| depths.contains(depth) && !is_sleep(pid))
+            {
+                kill(*pid);
+            }
+            eventually(|| {
+                before
+                    .iter()
+                    .all(|(pid, depth)| *depth == 1 || !own_descendants().contains_key(pid))
+            });
+
+            assert_has(&finish(&session, step).await.stderr, &["crashed"]);
+            assert_eq!(run(&session, "print(await echo(2))").await.stdout, "2\n");
+        }
+    })
+    .await;
+}
