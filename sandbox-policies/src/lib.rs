@@ -28,6 +28,7 @@ mod policy;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod warning;
 
 pub use error::PolicyError;
 pub use limits::Limits;

@@ -37,6 +37,9 @@ struct Source<'a> {
 
 impl Source<'_> {
     fn policy(&self, base: fn() -> Policy, preset: Presets) -> Result<Policy, PolicyError> {
+        if self.text.trim_start().starts_with("```") {
+            return Err(self.fault(0..0, "remove the Markdown fence (```) around the policy"));
+        }
         let top = DeTable::parse(self.text)
             .map_err(|error| self.fault(error.span().unwrap_or_default(), error.message()))?
             .into_inner();

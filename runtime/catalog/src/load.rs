@@ -55,7 +55,15 @@ pub(crate) struct Loaded {
 }
 
 pub(crate) fn list(text: &str) -> Result<Loaded, CatalogError> {
-    let root = Place::root(text, "tools")?;
+    // Valid JSON, which a request always is, is not scanned twice.
+    let json;
+    let root = match Place::root(text, "tools") {
+        Ok(root) => root,
+        Err(_) => {
+            json = toolcell_json::from_jsonc(text);
+            Place::root(&json, "tools")?
+        }
+    };
     let array = match root.is_object() {
         true => root.read::<Wrapper>()?.tools,
         false => Some(root.value),

@@ -52,8 +52,11 @@ pub(crate) fn tools(path: &Path, policy: Option<&Policy>) -> Result<Catalog> {
     Ok(catalog)
 }
 
-/// The preset or file that `--policy` names, or the default.
+/// The preset or file that `--policy` names, or the default. A warning goes to stderr.
 pub(crate) fn policy(name_or_path: Option<&Path>) -> Result<Policy> {
+    if let Some(warning) = name_or_path.and_then(Policy::warning_about) {
+        terminal::say(format_args!("warning: {warning}"));
+    }
     Ok(name_or_path.map_or_else(|| Ok(Policy::default()), Policy::load)?)
 }
 

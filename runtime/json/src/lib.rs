@@ -6,6 +6,7 @@
 
 mod canonical;
 mod escape;
+mod jsonc;
 mod object;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ mod tree;
 
 pub use canonical::canonical;
 pub use escape::{escape_if, escape_unsafe, is_unsafe_char};
+pub use jsonc::from_jsonc;
 pub use object::{Members, Object};
 pub use text::{compact, strip_whitespace, to_raw, to_text, tokens};
 pub use tree::{DuplicateKeys, Member, ParseError, Tree};

@@ -55,7 +55,12 @@ impl Policy {
             Some(source) => match source.cast::<Self>() {
                 Ok(policy) => policy.get().0.clone(),
                 Err(_) => {
-                    toolcell::Policy::load(source.extract::<PathBuf>()?).map_err(errors::policy)?
+                    let path: PathBuf = source.extract()?;
+                    if let Some(warning) = toolcell::Policy::warning_about(&path) {
+                        let warnings = source.py().import("warnings")?;
+                        warnings.call_method1("warn", (warning,))?;
+                    }
+                    toolcell::Policy::load(path).map_err(errors::policy)?
                 }
             },
         });
