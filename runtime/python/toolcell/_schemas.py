@@ -6,6 +6,7 @@ This is the only module that imports pydantic, and is itself imported at the fir
 import contextlib
 import functools
 import inspect
+import json
 import operator
 import sys
 import types
@@ -157,6 +158,15 @@ class _Schema(GenerateJsonSchema):
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def default_schema(self, schema: Any) -> dict[str, Any]:
+        """JSON has no infinity or NaN. The function gets such a default all the same."""
+        written = super().default_schema(schema)
+        try:
+            json.dumps(written.get("default"), allow_nan=False)
+        except ValueError:
+            del written["default"]
+        return written
 
     def sort(self, value: Any, parent_key: str | None = None) -> Any:
         return value

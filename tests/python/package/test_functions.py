@@ -387,3 +387,11 @@ async def test_a_wrong_reply_loses_no_right_one(runtime):
     with pytest.raises(TypeError, match="not None"):
         await session.resume([step.calls[0].reply(1), None])
     assert (await session.resume([])).result.stdout == "1\n"
+
+
+async def test_a_default_may_be_a_number_that_json_lacks(runtime):
+    def count_cheaper(limit: float = float("inf"), bounds: tuple[float, ...] = (float("nan"),)):
+        return sum(price < limit for price in (5, 50, 500))
+
+    code = "print(await count_cheaper(), await count_cheaper(10))"
+    assert printed(await runtime.run(code, [count_cheaper])) == "3 1\n"
