@@ -14,12 +14,21 @@ pub fn client(
     configure: impl Fn(ClientBuilder) -> ClientBuilder,
 ) -> Result<Client, String> {
     install_tls_provider();
-    let builder = match url.host_str().is_some_and(is_loopback) {
-        true => Client::builder().no_proxy(),
-        false => Client::builder(),
+    let builder = || match url.host_str().is_some_and(is_loopback) {
+        true => configure(Client::builder().no_proxy()),
+        false => configure(Client::builder()),
     };
-    let built = configure(builder).build();
-    built.map_err(|error| format!("cannot set up HTTP: {}", root_cause(&error)))
+    match builder().build() {
+        // reqwest wants the system's CA certificates even for plain HTTP, and slim images have none.
+        Err(_) if url.scheme() == "http" => builder().tls_certs_only([]).build(),
+        built => built,
+    }
+    .map_err(|error| {
+        format!(
+            "cannot set up HTTP: {}. HTTPS needs the system's CA certificates, or a file of them in SSL_CERT_FILE",
+            root_cause(&error)
+        )
+    })
 }
 
 /// Makes ring the process's TLS provider, unless the program has chosen one.
