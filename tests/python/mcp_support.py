@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -10,10 +11,22 @@ from pathlib import Path
 
 import pytest
 from mcp import Client, StdioServerParameters
+from mcp_peers.flooding_server import line
 
 PEERS = Path(__file__).with_name("mcp_peers")
 NODE = Path(__file__).parents[1] / "node"
 SDK_SERVER = [sys.executable, str(PEERS / "sdk_server.py")]
+
+
+def own_home(folder):
+    """Variables that make `folder` the home folder, while the compiled interpreter stays in use."""
+    caches = "Library/Caches" if sys.platform == "darwin" else ".cache"
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / caches)
+    return {
+        "HOME": str(folder),
+        "XDG_DATA_HOME": str(folder / "data"),
+        "TOOLCELL_CACHE_DIR": os.environ.get("TOOLCELL_CACHE_DIR") or str(caches / "toolcell"),
+    }
 
 
 def stdio(command, **settings):
@@ -42,6 +55,25 @@ def wait_until(condition, seconds=60):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+@contextlib.contextmanager
+def connected(toolcell, servers):
+    """`toolcell mcp` after a handshake, and a function that writes to it."""
+    command = [toolcell.binary, "mcp", "--config", toolcell.config(servers)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+
+        def write(text):
+            process.stdin.write(text)
+            process.stdin.flush()
+
+        hello = {"capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+        write(line(id=-1, method="initialize", params={"protocolVersion": "2025-06-18", **hello}))
+        assert "result" in json.loads(process.stdout.readline())
+        try:
+            yield process, write
+        finally:
+            process.kill()
 
 
 @contextlib.contextmanager
@@ -74,6 +106,36 @@ class Toolcell:
         path.write_text(json.dumps({"mcpServers": servers}))
         return str(path)
 
+    def scripted(self, *args, **spec):
+        """The entry of a server that behaves as `spec` says."""
+        path = self.folder / "spec.json"
+        path.write_text(json.dumps(spec))
+        return stdio([sys.executable, str(PEERS / "scripted_server.py"), str(path), *args])
+
+    def scripted_calls(self):
+        return (self.folder / "spec.log").read_text().split()
+
+    def command(self, *args, given="", env=None):
+        return subprocess.run(
+            [self.binary, *args],
+            input=given,
+            cwd=self.folder,
+            env={**os.environ, **(env or {})},
+            capture_output=True,
+            text=True,
+            timeout=180,
+        )
+
+    def run(self, code, servers, env=None):
+        """`toolcell run`, given servers or the path of their file."""
+        config = self.config(servers) if isinstance(servers, dict) else servers
+        return self.command("run", "-", "--mcp", config, given=code, env=env)
+
+    def output(self, code, servers, env=None):
+        done = self.run(code, servers, env)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
     def client(self, servers, policy="", env=None, **options):
         path = self.folder / "policy.toml"
         path.write_text(policy)
@@ -96,3 +158,8 @@ async def description(client):
     tools = (await client.list_tools()).tools
     assert [tool.name for tool in tools] == ["search_tools", "run_python"]
     return tools[1].description
+
+
+def text(value, **more):
+    """A tool's result with one text block."""
+    return {"content": [{"type": "text", "text": value}], **more}

@@ -1,13 +1,11 @@
 """Neither a server nor a client can make toolcell hold more and more."""
 
-import contextlib
 import json
-import subprocess
 import sys
 
 import pytest
 from mcp_peers.flooding_server import PINGS, Flood, line
-from mcp_support import PEERS, Toolcell, free_port, listening, plain, run, stdio
+from mcp_support import PEERS, Toolcell, connected, free_port, listening, plain, run, stdio
 
 pytestmark = pytest.mark.anyio
 
@@ -39,25 +37,6 @@ for call in [a__flood] + [a__sent] * 20:
     with listening([*FLOODING, str(port)], port) as url:
         async with toolcell.client({"a": {"url": url}}, "[limits]\ncall_seconds = 8") as client:
             assert 0 < int(await run(client, script)) < PINGS / 2
-
-
-@contextlib.contextmanager
-def connected(toolcell, servers):
-    """`toolcell mcp` after a handshake, and a function that writes to it."""
-    command = [toolcell.binary, "mcp", "--config", toolcell.config(servers)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-
-        def write(text):
-            process.stdin.write(text)
-            process.stdin.flush()
-
-        hello = {"capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
-        write(line(id=-1, method="initialize", params={"protocolVersion": "2025-06-18", **hello}))
-        assert "result" in json.loads(process.stdout.readline())
-        try:
-            yield process, write
-        finally:
-            process.kill()
 
 
 def test_a_client_that_asks_without_reading_is_made_to_wait(toolcell):

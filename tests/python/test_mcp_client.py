@@ -280,5 +280,5 @@ def test_run_takes_servers_and_reports_what_it_leaves_out(toolcell):
     result = json.loads(done.stdout)
     assert result["stdout"] == "{'source': 'x', 'destination': 'y'}\n"
     assert [block["name"] for block in result["calls"]] == ["a__move-file"]
-    assert "its tool number 12 is left out: missing field `inputSchema`" in done.stderr
+    assert "its tool number 12 is left out: missing field `name`" in done.stderr
     assert 'it has no tool "ehco"' in done.stderr

@@ -1,12 +1,16 @@
 """`toolcell mcp` under the official client, with the handshake and on the stateless revision."""
 
 import asyncio
+import base64
+import json
+import random
 import subprocess
 
 import pytest
 from mcp import MCPError
 from mcp.types import ElicitResult, ToolListChangedNotification
-from mcp_support import Toolcell, call, description, plain, run
+from mcp_peers.flooding_server import line
+from mcp_support import Toolcell, call, connected, description, plain, run, stdio, text, wait_until
 
 pytestmark = pytest.mark.anyio
 
@@ -22,6 +26,7 @@ def mode(request):
 
 
 ASK = 'extends = "strict"\n[limits]\ncall_seconds = 60'
+SHORT = "[limits]\noutput_kib = 1"
 
 
 async def test_search_then_run(toolcell, mode):
@@ -163,3 +168,139 @@ async def test_a_file_that_lists_toolcell_does_not_start_it_without_end(toolcell
     itself = {"command": toolcell.binary, "args": ["mcp", "--config", toolcell.config({})]}
     async with toolcell.client({"toolcell": itself, "a": plain()}) as client:
         assert "- toolcell (unavailable)\n- a (11 tools)" in await description(client)
+
+
+def image(size):
+    data = base64.b64encode(b"\x89PNG\r\n\x1a\n" + random.Random(size).randbytes(size)).decode()
+    return {"type": "image", "data": data, "mimeType": "image/png"}
+
+
+async def test_printed_images_arrive_as_images_whatever_the_output_limit(toolcell):
+    small, large, unprinted = image(2048), image(500_000), image(100)
+    results = {
+        "photo": {"content": [small]},
+        "page": {"content": [large], "structuredContent": {"width": 1}},
+        "album": {"content": [text("Two:")["content"][0], unprinted, small]},
+    }
+    script = """
+photo, page, album = await a__photo(), await a__page(), await a__album()
+print(photo, json.dumps(page), album[2]["data"], len(album[1]["data"]), sep="\\n")
+"""
+    async with toolcell.client({"a": toolcell.scripted(results=results)}, SHORT) as client:
+        words, *images = (await client.call_tool("run_python", {"code": script})).content
+        assert [block.data for block in images] == [small["data"], large["data"]]
+        assert {(block.type, block.mime_type) for block in images} == {("image", "image/png")}
+        assert words.text.splitlines() == [
+            str({**small, "data": "[attachment 1]"}),
+            json.dumps({"width": 1, "_attachments": [{**large, "data": "[attachment 2]"}]}),
+            "[attachment 1]",
+            "144",
+        ]
+        assert await run(client, "print(photo['data'][:99])") == small["data"][:99] + "\n"
+        cut = await run(client, "print('x' * 10_000)")
+        assert len(cut) <= 1024
+        assert f"[... {10_000 - cut.count('x')} bytes cut" in cut
+
+
+@pytest.mark.parametrize("deferred", [True, False])
+async def test_instructions_come_with_a_servers_tools(toolcell, deferred):
+    shop = toolcell.scripted(instructions="A shop.\nEvery price is in cents.")
+    async with toolcell.client(
+        {"shop": {**shop, "defer_loading": deferred}, "a": plain()}
+    ) as client:
+        assert "in cents" in await call(client, "search_tools", query="shop where")
+        assert "in cents" not in await call(client, "search_tools", query="relocate")
+        assert ("in cents" in await description(client)) != deferred
+
+
+async def test_progress_is_reported_while_a_script_runs(toolcell, mode):
+    heard, enough = [], asyncio.Event()
+
+    async def hear(progress, total, message):
+        heard.append(progress)
+        if len(heard) > 1 and message == "Tool calls answered: 1":
+            enough.set()
+
+    async with toolcell.client({"a": plain()}, mode=mode) as client, asyncio.timeout(90):
+        request = "run_python", {"code": "await a__pid()\nawait a__wait()"}
+        running = asyncio.create_task(client.call_tool(*request, progress_callback=hear))
+        await enough.wait()
+        running.cancel()
+    assert heard == sorted(set(heard))
+
+
+REFUNDS = "for n in range(12):\n    await a__echo(n=n)\n    print(n)"
+
+
+def numbers(count):
+    return "".join(f"{n}\n" for n in range(count))
+
+
+async def test_the_user_can_allow_the_rest_of_a_loop(toolcell, mode):
+    asked = []
+
+    async def tick_every_box(context, params):
+        boxes = params.requested_schema["properties"]
+        asked.append((params.message.split('"')[1], len(boxes)))
+        return ElicitResult(action="accept", content=dict.fromkeys(boxes, True))
+
+    client = toolcell.client({"a": plain()}, ASK, mode=mode, elicitation_callback=tick_every_box)
+    async with client:
+        assert await run(client, REFUNDS + "\n_ = await a__pid()") == numbers(12)
+        await run(client, "await a__echo()")
+    assert asked == [("a__echo", 0), ("a__echo", 1), ("a__pid", 0), ("a__echo", 0)]
+
+
+async def test_a_loop_of_single_approvals_ends_with_its_output(toolcell, mode):
+    async def accept(context, params):
+        return ElicitResult(action="accept", content={})
+
+    client = toolcell.client({"a": plain()}, ASK, mode=mode, elicitation_callback=accept)
+    async with client:
+        if mode == "legacy":
+            assert await run(client, REFUNDS) == numbers(12)
+        else:
+            output = await run(client, REFUNDS, fails=True)
+            assert output.startswith(numbers(10) + "[stderr]")
+            assert "only 10 times in one script" in output
+
+
+async def test_a_dialog_is_closed_when_the_script_gives_up_on_its_call(toolcell):
+    closed = asyncio.Event()
+
+    async def never_answer(context, params):
+        try:
+            await asyncio.Event().wait()
+        finally:
+            closed.set()
+
+    client = toolcell.client({"a": plain()}, ASK, mode="legacy", elicitation_callback=never_answer)
+    async with client, asyncio.timeout(90):
+        await run(client, "await asyncio.wait_for(a__echo(), 3)", fails=True)
+        await closed.wait()
+
+
+async def test_a_slow_server_holds_up_only_the_scripts_that_name_it(toolcell, tmp_path):
+    server = plain()
+    gate = f'until [ -e "{tmp_path}/go" ]; do sleep 0.1; done; exec "$@"'
+    slow = stdio(["sh", "-c", gate, "sh", server["command"], *server["args"]], startup_seconds=600)
+    async with toolcell.client({"slow": slow, "a": server}) as client, asyncio.timeout(120):
+        assert await run(client, "print(await a__echo(n=1))") == "{'n': 1}\n"
+        assert "- slow (starting)\n- a (11 tools)" in await description(client)
+        assert "is still starting" in await call(client, "search_tools", query="relocate")
+        waiting = asyncio.create_task(run(client, "print(await slow__echo(n=2))"))
+        await description(client)
+        (tmp_path / "go").touch()
+        assert await waiting == "{'n': 2}\n"
+
+
+def test_a_script_is_stopped_and_answered_when_the_client_closes_its_end(toolcell, tmp_path):
+    with connected(toolcell, {"a": toolcell.scripted()}) as (process, write):
+        arguments = {"code": "await a__where()\nwhile True: pass"}
+        write(
+            line(id=1, method="tools/call", params={"name": "run_python", "arguments": arguments})
+        )
+        wait_until((tmp_path / "spec.log").exists)
+        last = json.loads(process.communicate(timeout=60)[0])
+        assert last["result"]["content"][0]["text"] == "The script was cancelled."
+        assert process.returncode == 0

@@ -13,6 +13,7 @@ use rmcp::{
 };
 use serde::Serialize;
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 /// A request that arrives while this much is being handled is refused. It cannot be left unread,
 /// since those before it may be waiting for a message behind it, such as an approval.
@@ -27,6 +28,8 @@ pub(crate) struct Bounded<T> {
     inner: T,
     handled: watch::Sender<usize>,
     unwritten: watch::Sender<usize>,
+    /// Cancelled when the other side has closed its end.
+    pub(crate) input_ended: CancellationToken,
 }
 
 impl<T> Bounded<T> {
@@ -35,6 +38,7 @@ impl<T> Bounded<T> {
             inner,
             handled: watch::Sender::default(),
             unwritten: watch::Sender::default(),
+            input_ended: CancellationToken::new(),
         }
     }
 }
@@ -63,9 +67,13 @@ impl<R: ServiceRole, T: Transport<R> + 'static> Transport<R> for Bounded<T> {
             let mut unwritten = self.unwritten.subscribe();
             let has_room = |bytes: &usize| *bytes < MAX_UNWRITTEN_BYTES;
             unwritten.wait_for(has_room).await.ok()?;
-            let mut request = match self.inner.receive().await? {
-                JsonRpcMessage::Request(request) => request,
-                other => return Some(other),
+            let mut request = match self.inner.receive().await {
+                Some(JsonRpcMessage::Request(request)) => request,
+                Some(other) => return Some(other),
+                None => {
+                    self.input_ended.cancel();
+                    return None;
+                }
             };
             if *self.handled.borrow() < MAX_HANDLED_BYTES {
                 // rmcp gives the extensions to the handler, which drops them when it ends.

@@ -6,10 +6,13 @@
 mod bounded;
 mod client;
 mod config;
+mod oauth;
 mod server;
 
 pub use client::McpServers;
 pub use config::{ConfigError, McpConfig};
+#[doc(hidden)]
+pub use oauth::{Login, LoginError, LoginTarget};
 pub use server::{ServeError, serve};
 
 fn implementation() -> rmcp::model::Implementation {

@@ -47,6 +47,10 @@ impl Servers {
         self.0.warnings()
     }
 
+    fn instructions(&self) -> Vec<(String, String)> {
+        self.0.instructions()
+    }
+
     fn call(&self, call: &Call) -> Operation {
         let (servers, call) = (self.0.clone(), call.inner.clone());
         Operation::new(async move { Ok(Reply(servers.call(&call).await)) })

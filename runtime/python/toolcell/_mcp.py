@@ -65,6 +65,11 @@ class McpServers(Catalog):
         """Servers that are not up, and tools that are left out or enforced only in part."""
         return self._connected().warnings() + super().warnings
 
+    @property
+    def instructions(self) -> dict[str, str]:
+        """What each server asks a model to know, by the server's name. Add it to your prompt."""
+        return dict(self._connected().instructions())
+
     async def __aenter__(self) -> McpServers:
         return await self.connect()
 

@@ -1,8 +1,18 @@
 //! A cell's result as text for a model.
 
-use crate::CellResult;
+use crate::{CellResult, engine::Capture};
 
 impl CellResult {
+    /// Cuts each stream as a policy with this many bytes of output would have.
+    #[doc(hidden)]
+    pub fn cut_output(&mut self, bytes: usize) {
+        for text in [&mut self.stdout, &mut self.stderr] {
+            let mut capture = Capture::new(bytes);
+            capture.write(text.as_bytes());
+            *text = capture.text();
+        }
+    }
+
     /// What to give the model: stdout, then any stderr and a return code other than 0, each
     /// under a label. `if_empty` takes the place of text that would be blank.
     pub fn to_text(&self, if_empty: &str) -> String {

@@ -20,7 +20,7 @@ tools = [
         "inputSchema": {"type": "object", "properties": MOVE},
     },
     {"name": "wait", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}},
-    {"name": "schemaless"},
+    {"description": "It has no name."},
 ]
 cancelled = []
 

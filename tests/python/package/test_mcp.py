@@ -55,3 +55,10 @@ def test_misuse_is_explained(runtime, tmp_path):
         toolcell.McpServers(tmp_path / "absent.json")
     with pytest.raises(toolcell.Error, match="not connected"):
         runtime.run_sync("1", toolcell.McpServers({"mcpServers": {"shop": SHOP}}))
+
+
+def test_a_servers_instructions_are_there_for_the_prompt():
+    plain = Path(__file__).parents[1] / "mcp_peers/plain_server.py"
+    entry = {"command": sys.executable, "args": [plain], "startup_seconds": 90}
+    with toolcell.McpServers({"mcpServers": {"plain": entry}}) as servers:
+        assert servers.instructions == {"plain": "# Odds and ends\nMore than a summary needs."}

@@ -1,32 +1,30 @@
 //! One connection to one server, from its start to its end.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use futures::{
     FutureExt,
     future::{BoxFuture, Shared},
 };
 use rmcp::{
-    ClientHandler, Peer, RoleClient, ServiceError,
-    model::{
-        CallToolResponse, ClientConfig, DEFAULT_MRTR_MAX_ROUNDS, PaginatedRequestParams,
-        ProtocolVersion, SubscriptionFilter,
-    },
+    ClientHandler, Peer, RoleClient,
+    model::{ClientConfig, ProtocolVersion, SubscriptionFilter},
     service::{
         ClientCacheConfig, ClientLifecycleMode, NotificationContext,
         serve_client_with_lifecycle_and_ct,
     },
 };
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{exact, failure, http, process::Process, stdio::Pipes};
-use crate::{bounded::Bounded, config::Endpoint};
+use super::{failure, http, listing::Introduction, probe::Probing, process::Process, stdio::Pipes};
+use crate::{
+    bounded::Bounded,
+    config::{ServerConfig, endpoint::Endpoint},
+};
 
-/// Ten times the default policy's catalog. A server that lists more is paging for ever.
-const MAX_LISTED: usize = 100_000;
+/// An HTTP server that has not answered `server/discover` by then is also tried with the handshake.
+const HTTP_HANDSHAKE_DELAY: Duration = Duration::from_secs(2);
 /// How long rmcp has to end a session in good order.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -56,15 +54,26 @@ impl ClientHandler for Handler {
 
 impl Connection {
     /// Connects under the newest revision that the server has. `on_change` hears of new tool lists.
-    pub(super) async fn open(endpoint: &Endpoint, on_change: OnChange) -> Result<Self, String> {
+    pub(super) async fn open(config: &ServerConfig, on_change: OnChange) -> Result<Self, String> {
         let newest = ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::LATEST],
             legacy_version: None,
         };
-        let connection = match Self::open_as(newest, endpoint, &on_change).await {
-            Ok(connection) => connection,
-            // Some older servers crash on the probe for the stateless revision.
-            Err(_) => Self::open_as(ClientLifecycleMode::Initialize, endpoint, &on_change).await?,
+        let handshake = || Self::open_as(ClientLifecycleMode::Initialize, config, &on_change);
+        let probing = async {
+            match Self::open_as(newest, config, &on_change).await {
+                // Some older servers crash on the probe for the stateless revision.
+                Err(_) => handshake().await,
+                opened => opened,
+            }
+        };
+        let overtaking = async {
+            sleep(HTTP_HANDSHAKE_DELAY).await;
+            handshake().await
+        };
+        let connection = tokio::select! {
+            opened = probing => opened?,
+            Ok(opened) = overtaking, if matches!(config.endpoint, Ok(Endpoint::Http(_))) => opened,
         };
         connection
             .peer
@@ -76,12 +85,12 @@ impl Connection {
 
     async fn open_as(
         mode: ClientLifecycleMode,
-        endpoint: &Endpoint,
+        config: &ServerConfig,
         on_change: &OnChange,
     ) -> Result<Self, String> {
         let (handler, token) = (Handler(on_change.clone()), CancellationToken::new());
         let close = token.clone().drop_guard();
-        let (service, process) = match endpoint {
+        let (service, process) = match config.endpoint.as_ref()? {
             Endpoint::Stdio(launch) => {
                 let place = launch
                     .cwd
@@ -92,7 +101,7 @@ impl Connection {
                     .map_err(|error| format!("cannot run {:?}{place}: {error}", launch.command))?;
                 match serve_client_with_lifecycle_and_ct(
                     handler,
-                    Bounded::new(Pipes::new(stdout, stdin)),
+                    Bounded::new(Probing::new(Pipes::new(stdout, stdin))),
                     mode,
                     token,
                 )
@@ -101,19 +110,21 @@ impl Connection {
                     Ok(service) => (service, Some(process)),
                     Err(error) => {
                         let ending = process.stop().await.map(|how| format!(", and {how}"));
-                        return Err(failure::of_start(&error) + &ending.unwrap_or_default());
+                        return Err(failure::of_start(&error, config) + &ending.unwrap_or_default());
                     }
                 }
             }
-            Endpoint::Http { url, headers } => {
+            Endpoint::Http(remote) => {
                 let service = serve_client_with_lifecycle_and_ct(
                     handler,
-                    Bounded::new(http::transport(url, headers)?),
+                    Bounded::new(http::transport(remote)?),
                     mode,
                     token,
                 );
                 (
-                    service.await.map_err(|error| failure::of_start(&error))?,
+                    service
+                        .await
+                        .map_err(|error| failure::of_start(&error, config))?,
                     None,
                 )
             }
@@ -160,10 +171,9 @@ impl Connection {
         });
     }
 
-    /// What the server says that it is.
-    pub(super) fn about(&self) -> String {
+    pub(super) fn introduction(&self) -> Introduction {
         let Some(info) = self.peer.peer_info() else {
-            return String::new();
+            return Introduction::default();
         };
         let server = info.server_info.as_ref();
         let candidates = [
@@ -172,12 +182,19 @@ impl Connection {
             server.and_then(|server| server.title.as_ref()),
             server.map(|server| &server.name),
         ];
-        candidates
+        let about = candidates
             .into_iter()
             .flatten()
-            .find(|text| !text.is_empty())
-            .cloned()
-            .unwrap_or_default()
+            .find(|text| !text.is_empty());
+        Introduction {
+            about: about.cloned().unwrap_or_default(),
+            instructions: info
+                .instructions
+                .as_deref()
+                .unwrap_or_default()
+                .trim()
+                .to_owned(),
+        }
     }
 
     /// Waits until the server goes away, and says how.
@@ -204,63 +221,4 @@ impl Connection {
             process.stop().await;
         }
     }
-}
-
-/// Every definition, from all pages.
-pub(super) async fn list_tools(
-    peer: &Peer<RoleClient>,
-) -> Result<Vec<Box<RawValue>>, ServiceError> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Page {
-        tools: Vec<Box<RawValue>>,
-        next_cursor: Option<String>,
-    }
-    let (mut tools, mut cursors) = (Vec::new(), HashSet::new());
-    let mut params = PaginatedRequestParams::default();
-    let mut bytes = 0;
-    while tools.len() + cursors.len() < MAX_LISTED && bytes < exact::MAX_MESSAGE_BYTES {
-        let page = exact::unwrap(peer.list_tools(Some(params.clone())).await?.meta);
-        bytes += page.len();
-        let page: Page =
-            serde_json::from_str(&page).map_err(|_| ServiceError::UnexpectedResponse)?;
-        tools.extend(page.tools);
-        params.cursor = page
-            .next_cursor
-            .filter(|cursor| !cursor.is_empty() && cursors.insert(cursor.clone()));
-        if params.cursor.is_none() {
-            return Ok(tools);
-        }
-    }
-    Err(ServiceError::ListPaginationExceeded {
-        max_pages: cursors.len(),
-    })
-}
-
-/// The text of the call's `result`. Dropping the future tells the server to cancel.
-pub(super) async fn call_tool(
-    peer: &Peer<RoleClient>,
-    tool: &str,
-    input: &RawValue,
-) -> Result<String, ServiceError> {
-    let mut params = exact::call_params(tool, input);
-    for _ in 0..DEFAULT_MRTR_MAX_ROUNDS {
-        match peer.call_tool_once(params.clone()).await? {
-            CallToolResponse::Complete(result) => return Ok(exact::unwrap(result.meta)),
-            // We declare nothing that a server could ask for, but it may ask to be called again.
-            CallToolResponse::InputRequired(more)
-                if more
-                    .input_requests
-                    .as_ref()
-                    .is_none_or(|asks| asks.is_empty()) =>
-            {
-                params.request_state = more.request_state;
-                sleep(Duration::from_millis(100)).await;
-            }
-            _ => return Err(ServiceError::UnexpectedResponse),
-        }
-    }
-    Err(ServiceError::InputRequiredRoundsExceeded {
-        max_rounds: DEFAULT_MRTR_MAX_ROUNDS,
-    })
 }

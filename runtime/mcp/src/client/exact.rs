@@ -4,11 +4,16 @@
 //! properties is the order of positional arguments, and scripts are promised exact values. So the
 //! text is carried in `_meta` between our transports and our calls. It is not sent that way.
 
+use std::borrow::Cow;
+
 use rmcp::model::{
-    CallToolRequestParams, ClientJsonRpcMessage, MetaObject, RequestMetaObject, Tool,
+    CallToolRequestParams, ClientJsonRpcMessage, MetaObject, RequestMetaObject,
+    ServerJsonRpcMessage, Tool,
 };
 use serde_json::{Value, json, value::RawValue};
 use toolcell_json::{Members, Object, strip_whitespace, to_text};
+
+use super::repair;
 
 /// Twice the default policy's largest result, as servers send structured content as text too.
 pub(super) const MAX_MESSAGE_BYTES: usize = 128 << 20;
@@ -41,21 +46,37 @@ pub(super) fn encode(message: &ClientJsonRpcMessage) -> serde_json::Result<Strin
     Ok(to_text(&message.with("params", &params)))
 }
 
+/// What rmcp is to read in place of the text that a server sent. `None` if that is no message.
+pub(super) fn decode(text: &str) -> Option<Cow<'_, str>> {
+    if let Some(stand_in) = wrap(text) {
+        return Some(stand_in.into());
+    }
+    if serde_json::from_str::<ServerJsonRpcMessage>(text).is_ok() {
+        return Some(text.into());
+    }
+    let repaired = repair::non_finite_numbers(text).and_then(|json| wrap(json.get()));
+    repaired
+        .or_else(|| repair::error_in_place_of(text))
+        .map(Cow::Owned)
+}
+
 /// If `message` is a tool's result or a list of tools, a stand-in that holds its text.
-pub(super) fn wrap(message: &str) -> Option<String> {
+fn wrap(message: &str) -> Option<String> {
     let message: Members = serde_json::from_str(message).ok()?;
     let (id, text) = (message.get("id")?, message.get("result")?.get());
     let result: Members = serde_json::from_str(text).ok()?;
-    let stand_in = if ["content", "structuredContent", "isError"]
+    let stand_in = if ["content", "structuredContent", "isError", "toolResult"]
         .iter()
         .any(|key| result.contains_key(*key))
     {
         json!({"content": [], "_meta": {KEY: text}})
     } else {
         // rmcp learns from the schemas which arguments to mirror, and fails a whole list for one bad tool.
-        let tools: Vec<&RawValue> = serde_json::from_str(result.get("tools")?.get()).ok()?;
+        let tools: Option<Vec<&RawValue>> =
+            serde_json::from_str(result.get("tools")?.get()).ok()?;
         let tools: Vec<Tool> = tools
             .iter()
+            .flatten()
             .filter_map(|tool| serde_json::from_str(tool.get()).ok())
             .collect();
         json!({"tools": tools, "_meta": {KEY: text}})

@@ -8,34 +8,82 @@ use rmcp::{
     transport::{DynamicTransportError, streamable_http_client::StreamableHttpError},
 };
 
-pub(super) fn of_request(error: &ServiceError) -> String {
+use crate::config::{ServerConfig, endpoint::Endpoint};
+
+pub(super) fn of_request(error: &ServiceError, config: &ServerConfig) -> String {
     match error {
-        ServiceError::McpError(error) => format!("{} (error {})", error.message, error.code.0),
+        ServiceError::McpError(error) => {
+            let details = error
+                .data
+                .as_ref()
+                .filter(|data| !data.is_null() && **data != *error.message);
+            let details = details.map(|data| format!(": {:.2000}", data.to_string()));
+            format!(
+                "{} (error {}){}",
+                error.message,
+                error.code.0,
+                details.unwrap_or_default()
+            )
+        }
         ServiceError::TransportClosed => "the connection closed before it answered".into(),
-        ServiceError::TransportSend(error) => of_transport(error),
+        ServiceError::TransportSend(error) => of_transport(error, config),
         other => other.to_string(),
     }
 }
 
-pub(super) fn of_start(error: &ClientInitializeError) -> String {
+pub(super) fn of_start(error: &ClientInitializeError, config: &ServerConfig) -> String {
     match error {
         ClientInitializeError::ConnectionClosed(_) => {
             "it closed the connection while starting".into()
         }
-        _ if error.is_authorization_required() => {
-            r#"it wants authorization: check its "headers""#.into()
-        }
-        ClientInitializeError::TransportError { error, .. } => of_transport(error),
+        ClientInitializeError::TransportError { error, .. } => of_transport(error, config),
         other => other.to_string(),
     }
 }
 
 /// The outer layers of such an error name Rust types and the URL.
-fn of_transport(error: &DynamicTransportError) -> String {
+fn of_transport(error: &DynamicTransportError, config: &ServerConfig) -> String {
     let error: &dyn Error = match error.error.downcast_ref() {
         // This variant does not give its cause as its `source`.
         Some(StreamableHttpError::<reqwest::Error>::Client(cause)) => cause,
+        Some(StreamableHttpError::AuthRequired(_)) => {
+            return format!("it wants authorization: {}", how_to_authorize(config));
+        }
+        Some(StreamableHttpError::InsufficientScope(refusal)) => {
+            return match &refusal.required_scope {
+                Some(scope) => format!(
+                    r#"it wants the scope {scope:?}: add that to "oauth": {{"scopes": [...]}}, and {}"#,
+                    how_to_authorize(config)
+                ),
+                None => "it forbids this (HTTP 403)".into(),
+            };
+        }
         _ => error,
     };
     format!("{:.500}", toolcell_http::root_cause(error))
+}
+
+fn how_to_authorize(config: &ServerConfig) -> String {
+    let uses_oauth =
+        matches!(&config.endpoint, Ok(Endpoint::Http(remote)) if remote.oauth.is_some());
+    match &config.source {
+        _ if !uses_oauth => r#"check its "headers""#.into(),
+        Some(file) => format!(
+            "run `toolcell mcp login {} --config {}`",
+            quoted(&config.name),
+            quoted(&file.to_string_lossy())
+        ),
+        None => "run `toolcell mcp login` with its URL".into(),
+    }
+}
+
+/// As one word for a shell.
+fn quoted(text: &str) -> String {
+    match text
+        .chars()
+        .all(|c| c.is_alphanumeric() || "/._-".contains(c))
+    {
+        true => text.to_owned(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
 }

@@ -4,24 +4,26 @@ use std::{collections::HashMap, io, sync::Arc};
 
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use reqwest::{
-    StatusCode, Url,
-    header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue},
+    StatusCode,
+    header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, WWW_AUTHENTICATE},
     redirect,
 };
 use rmcp::{
     model::{ClientJsonRpcMessage, ClientRequest, ServerJsonRpcMessage},
     transport::{
         StreamableHttpClientTransport,
+        auth::WWWAuthenticateParams,
         common::http_header::{EVENT_STREAM_MIME_TYPE, HEADER_SESSION_ID, JSON_MIME_TYPE},
         streamable_http_client::{
-            SseError, StreamableHttpClient, StreamableHttpClientTransportConfig,
-            StreamableHttpError, StreamableHttpPostResponse,
+            AuthRequiredError, InsufficientScopeError, SseError, StreamableHttpClient,
+            StreamableHttpClientTransportConfig, StreamableHttpError, StreamableHttpPostResponse,
         },
     },
 };
 use sse_stream::{Sse, SseStream};
 
 use super::exact;
+use crate::{config::endpoint::Remote, oauth::Tokens};
 
 type Headers = HashMap<HeaderName, HeaderValue>;
 type Events = BoxStream<'static, Result<Sse, SseError>>;
@@ -30,10 +32,8 @@ type Outcome<T> = Result<T, StreamableHttpError<reqwest::Error>>;
 /// The default policy's calls in flight.
 const MAX_CONCURRENT_REQUESTS: usize = 256;
 
-pub(super) fn transport(
-    url: &Url,
-    headers: &[(String, String)],
-) -> Result<StreamableHttpClientTransport<Client>, String> {
+pub(super) fn transport(remote: &Remote) -> Result<StreamableHttpClientTransport<Client>, String> {
+    let Remote { url, headers, .. } = remote;
     let header = |(name, value): &(String, String)| {
         let parsed = name.parse().ok().zip(value.trim().parse().ok());
         parsed
@@ -44,9 +44,12 @@ pub(super) fn transport(
         .max_concurrent_requests(MAX_CONCURRENT_REQUESTS)
         .max_sse_event_size(exact::MAX_MESSAGE_BYTES);
 
-    let client = toolcell_http::client(url, |builder| builder.redirect(within_origin()))?;
+    let http = toolcell_http::client(url, |builder| builder.redirect(within_origin()))?;
     Ok(StreamableHttpClientTransport::with_client(
-        Client(client),
+        Client {
+            http,
+            tokens: Tokens::of(remote),
+        },
         config,
     ))
 }
@@ -63,18 +66,79 @@ fn within_origin() -> redirect::Policy {
 
 /// rmcp's own client, except for the requests that list and call tools.
 #[derive(Clone)]
-pub(super) struct Client(reqwest::Client);
+pub(super) struct Client {
+    http: reqwest::Client,
+    tokens: Option<Tokens>,
+}
 
 impl Client {
+    /// Sends with the user's token, if there is one, and once more with a new one if it is refused.
+    /// A server does nothing for a request that it refuses so.
+    async fn with_token<T, F: Future<Output = Outcome<T>>>(
+        &self,
+        send: impl Fn(Option<String>) -> F,
+    ) -> Outcome<T> {
+        let Some(tokens) = &self.tokens else {
+            return send(None).await;
+        };
+        let Some(token) = tokens.current().await.map_err(io::Error::other)? else {
+            return send(None).await;
+        };
+        match send(Some(token.clone())).await {
+            Err(StreamableHttpError::AuthRequired(_)) => {}
+            outcome => return outcome,
+        }
+        match tokens.replace(&token).await.map_err(io::Error::other)? {
+            Some(renewed) => send(Some(renewed)).await,
+            None => Err(authorization_required()),
+        }
+    }
+
+    async fn post(
+        &self,
+        url: &Arc<str>,
+        message: &ClientJsonRpcMessage,
+        session: &Option<Arc<str>>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Outcome<StreamableHttpPostResponse> {
+        let request = match message {
+            ClientJsonRpcMessage::Request(request) => Some(&request.request),
+            _ => None,
+        };
+        if let Some(ClientRequest::CallToolRequest(_) | ClientRequest::ListToolsRequest(_)) =
+            request
+        {
+            return self
+                .post_exact(url, message, session.as_deref(), token, headers)
+                .await;
+        }
+        let posting = self.http.post_message(
+            url.clone(),
+            message.clone(),
+            session.clone(),
+            token,
+            headers,
+        );
+        Ok(match posting.await? {
+            // Only a request has an answer. rmcp would keep every other such stream open.
+            StreamableHttpPostResponse::Sse(..) if request.is_none() => {
+                StreamableHttpPostResponse::Accepted
+            }
+            response => response,
+        })
+    }
+
     async fn post_exact(
         &self,
         url: &str,
         message: &ClientJsonRpcMessage,
         session: Option<&str>,
+        token: Option<String>,
         headers: Headers,
     ) -> Outcome<StreamableHttpPostResponse> {
         let mut request = self
-            .0
+            .http
             .post(url)
             .header(
                 ACCEPT,
@@ -85,12 +149,29 @@ impl Client {
         if let Some(session) = session {
             request = request.header(HEADER_SESSION_ID, session);
         }
+        if let Some(token) = token {
+            request = request.bearer_auth(token);
+        }
         let response = request.body(exact::encode(message)?).send().await?;
         let status = response.status();
         match status {
             StatusCode::ACCEPTED => return Ok(StreamableHttpPostResponse::Accepted),
             StatusCode::NOT_FOUND if session.is_some() => {
                 return Err(StreamableHttpError::SessionExpired);
+            }
+            StatusCode::UNAUTHORIZED => return Err(authorization_required()),
+            StatusCode::FORBIDDEN => {
+                let challenge = response
+                    .headers()
+                    .get(WWW_AUTHENTICATE)
+                    .and_then(|value| value.to_str().ok());
+                let challenge = challenge.unwrap_or_default();
+                if let scope @ Some(_) =
+                    WWWAuthenticateParams::parse(challenge, response.url()).scope
+                {
+                    let refusal = InsufficientScopeError::new(challenge.to_owned(), scope);
+                    return Err(StreamableHttpError::InsufficientScope(refusal));
+                }
             }
             _ => {}
         }
@@ -117,7 +198,7 @@ impl Client {
 
         let body = body.try_collect::<Vec<_>>().await?.concat();
         let body = String::from_utf8_lossy(&body);
-        let answer = match serde_json::from_str(exact::wrap(&body).as_deref().unwrap_or(&body)) {
+        let answer = match serde_json::from_str(&exact::decode(&body).unwrap_or_default()) {
             // An error without an id is about the session, and would leave the request waiting.
             Ok(ServerJsonRpcMessage::Error(error)) if error.id.is_none() => {
                 Err(format!(": {}", error.error.message))
@@ -135,14 +216,21 @@ impl Client {
     }
 }
 
+fn authorization_required() -> StreamableHttpError<reqwest::Error> {
+    StreamableHttpError::AuthRequired(AuthRequiredError::new(String::new()))
+}
+
 fn wrap_events(events: Events) -> Events {
     let wrap = |mut event: Sse| {
-        event.data = event.data.map(|data| exact::wrap(&data).unwrap_or(data));
+        event.data = event
+            .data
+            .map(|data| exact::decode(&data).map(String::from).unwrap_or(data));
         event
     };
     events.map_ok(wrap).boxed()
 }
 
+/// rmcp passes no token of its own, since its configuration has none.
 impl StreamableHttpClient for Client {
     type Error = reqwest::Error;
 
@@ -151,37 +239,26 @@ impl StreamableHttpClient for Client {
         url: Arc<str>,
         message: ClientJsonRpcMessage,
         session: Option<Arc<str>>,
-        token: Option<String>,
+        _: Option<String>,
         headers: Headers,
     ) -> Outcome<StreamableHttpPostResponse> {
-        if let ClientJsonRpcMessage::Request(request) = &message
-            && let ClientRequest::CallToolRequest(_) | ClientRequest::ListToolsRequest(_) =
-                request.request
-        {
-            return self
-                .post_exact(&url, &message, session.as_deref(), headers)
-                .await;
-        }
-        let is_request = matches!(message, ClientJsonRpcMessage::Request(_));
-        let posting = self.0.post_message(url, message, session, token, headers);
-        Ok(match posting.await? {
-            // Only a request has an answer. rmcp would keep every other such stream open.
-            StreamableHttpPostResponse::Sse(..) if !is_request => {
-                StreamableHttpPostResponse::Accepted
-            }
-            response => response,
-        })
+        self.with_token(|token| self.post(&url, &message, &session, token, headers.clone()))
+            .await
     }
 
     async fn delete_session(
         &self,
         url: Arc<str>,
         session: Arc<str>,
-        token: Option<String>,
+        _: Option<String>,
         headers: Headers,
     ) -> Outcome<()> {
+        let delete = |token| {
+            self.http
+                .delete_session(url.clone(), session.clone(), token, headers.clone())
+        };
         // It fails if the server has gone, which is harmless, and rmcp would log the URL.
-        let _ = self.0.delete_session(url, session, token, headers).await;
+        let _ = self.with_token(delete).await;
         Ok(())
     }
 
@@ -191,13 +268,15 @@ impl StreamableHttpClient for Client {
         url: Arc<str>,
         session: Option<Arc<str>>,
         last_event: Option<String>,
-        token: Option<String>,
+        _: Option<String>,
         headers: Headers,
     ) -> Outcome<Events> {
-        let limit = exact::MAX_MESSAGE_BYTES;
-        let events = self
-            .0
-            .get_stream_with_max_sse_event_size(url, session, last_event, token, headers, limit);
-        Ok(wrap_events(events.await?))
+        let get = |token| {
+            let (url, session, last_event) = (url.clone(), session.clone(), last_event.clone());
+            let (headers, limit) = (headers.clone(), exact::MAX_MESSAGE_BYTES);
+            self.http
+                .get_stream_with_max_sse_event_size(url, session, last_event, token, headers, limit)
+        };
+        Ok(wrap_events(self.with_token(get).await?))
     }
 }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexSet;
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{json, value::RawValue};
 use toolcell::Tool;
 
 use crate::config::ServerConfig;
@@ -13,9 +14,17 @@ use crate::config::ServerConfig;
 pub(super) struct Listing {
     /// By the server's own names. Sorted, so that a prompt does not depend on the server's order.
     pub(super) tools: BTreeMap<String, Tool>,
-    /// What the server says that it is.
-    pub(super) about: String,
+    pub(super) introduction: Introduction,
     pub(super) warnings: Vec<String>,
+}
+
+/// What a server says of itself on connecting.
+#[derive(Clone, Default)]
+pub(super) struct Introduction {
+    /// What it is.
+    pub(super) about: String,
+    /// How a model should use it.
+    pub(super) instructions: String,
 }
 
 /// Only these are taken, since a server has no say in callers or deferral.
@@ -26,7 +35,7 @@ struct Definition<'a> {
     title: Option<String>,
     description: Option<String>,
     #[serde(borrow)]
-    input_schema: &'a RawValue,
+    input_schema: Option<&'a RawValue>,
     output_schema: Option<&'a RawValue>,
     #[serde(alias = "input_examples")]
     input_examples: Option<Vec<Box<RawValue>>>,
@@ -45,19 +54,19 @@ impl Listing {
     pub(super) fn new(
         config: &ServerConfig,
         defer: bool,
-        about: String,
-        definitions: &[Box<RawValue>],
+        introduction: Introduction,
+        definitions: &IndexSet<String>,
     ) -> Self {
         let mut listing = Self {
-            about,
+            introduction,
             ..Self::default()
         };
-        let mut unknown: Vec<_> = config.configured_tools().collect();
+        let mut names = Vec::new();
         for (definition, number) in definitions.iter().zip(1..) {
-            let added = serde_json::from_str(definition.get())
+            let added = serde_json::from_str(definition)
                 .map_err(Into::into)
                 .and_then(|definition: Definition| {
-                    unknown.retain(|name| **name != definition.name);
+                    names.push(definition.name.clone());
                     listing.add(config, defer, definition)
                 });
             if let Err(error) = added {
@@ -66,10 +75,7 @@ impl Listing {
                     .push(format!("its tool number {number} is left out: {error}"));
             }
         }
-        let unknown = unknown
-            .iter()
-            .map(|name| format!("it has no tool {name:?}, which \"configs\" names"));
-        listing.warnings.extend(unknown);
+        listing.warnings.extend(config.warnings(&names));
         listing
     }
 
@@ -91,10 +97,11 @@ impl Listing {
             .or(definition.title)
             .unwrap_or_default();
         let hints = definition.annotations.unwrap_or_default();
+        let no_parameters = toolcell_json::to_raw(&json!({"type": "object", "properties": {}}));
         let mut tool = Tool::new(
             &format!("{}__{name}", config.name),
             &description,
-            definition.input_schema,
+            definition.input_schema.unwrap_or(&no_parameters),
         )?
         .with_hints(
             hints.read_only_hint.unwrap_or(false),

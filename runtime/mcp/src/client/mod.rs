@@ -6,7 +6,10 @@ mod exact;
 mod failure;
 mod http;
 mod listing;
+mod probe;
 mod process;
+mod repair;
+mod requests;
 mod stdio;
 mod supervisor;
 
@@ -14,17 +17,20 @@ use std::{
     collections::HashMap,
     fmt,
     sync::{Arc, Mutex},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
-use futures::{FutureExt, future::join_all};
+use futures::{FutureExt, StreamExt, future::join_all, stream::FuturesUnordered};
 use serde_json::value::RawValue;
-use tokio::{runtime::Handle, sync::watch};
+use tokio::{runtime::Handle, sync::watch, time::timeout};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use toolcell::{BoxFuture, Call, Catalog, Reply, Tool, Tools, lock};
 
 use self::supervisor::Server;
 use crate::McpConfig;
+
+/// How long the first list of tools waits for the other servers once one is up.
+const STRAGGLER_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Running MCP servers, whose tools are named `server__tool`. Cheap to clone.
 ///
@@ -55,6 +61,8 @@ struct Merged {
 pub(crate) struct Overview {
     pub(crate) name: String,
     pub(crate) about: String,
+    pub(crate) instructions: String,
+    pub(crate) is_starting: bool,
     /// `None` if it has never started.
     pub(crate) tools: Option<Vec<Tool>>,
     pub(crate) outage: Option<String>,
@@ -109,6 +117,46 @@ impl McpServers {
             join_all(servers.iter().map(|server| server.wait_for_first_start())).await
         };
         let _ = self.0.executor.spawn(waiting).await;
+    }
+
+    /// As [`Self::wait_for_first_starts`], except that a server which lags behind another is left
+    /// to join later. This needs a tokio runtime.
+    pub(crate) async fn wait_for_most_starts(&self) {
+        let listing = self.0.servers.iter().map(|server| server.wait_for_tools());
+        let mut listing: FuturesUnordered<_> = listing.collect();
+        let stragglers = async {
+            listing.next().await;
+            while let Ok(Some(())) = timeout(STRAGGLER_TIMEOUT, listing.next()).await {}
+        };
+        tokio::select! {
+            () = stragglers => {}
+            () = self.wait_for_first_starts() => {}
+        }
+    }
+
+    /// Waits for the servers without tools that `is_needed` selects. This needs a tokio runtime.
+    pub(crate) async fn wait_for(&self, is_needed: impl Fn(&str) -> bool) {
+        let needed = self
+            .0
+            .servers
+            .iter()
+            .filter(|server| is_needed(&server.config.name));
+        join_all(
+            needed
+                .map(|server| server.try_to_list())
+                .collect::<Vec<_>>(),
+        )
+        .await;
+    }
+
+    /// What each server asks a model to know before it uses its tools, by the server's name.
+    /// Servers that say nothing are left out.
+    pub fn instructions(&self) -> Vec<(String, String)> {
+        let servers = self.overview().into_iter();
+        let servers = servers.filter(|server| !server.instructions.is_empty());
+        servers
+            .map(|server| (server.name, server.instructions))
+            .collect()
     }
 
     /// A line for each server that is not up, and for each tool that is left out or misconfigured.
@@ -195,14 +243,14 @@ impl McpServers {
         let merged = self.merged();
         let overview = |(position, server): (usize, &Arc<Server>)| {
             let listing = server.listing();
-            let about = server
-                .config
-                .description
-                .as_ref()
-                .or(listing.as_ref().map(|listing| &listing.about));
+            let said = listing.as_ref().map(|listing| listing.introduction.clone());
+            let said = said.unwrap_or_default();
+            let about = server.config.description.clone().unwrap_or(said.about);
             Overview {
                 name: server.config.name.clone(),
-                about: server.config.redact(about.cloned().unwrap_or_default()),
+                about: server.config.redact(about),
+                instructions: server.config.redact(said.instructions),
+                is_starting: server.is_starting(),
                 tools: listing.map(|_| merged.tools_of(position)),
                 outage: server.outage(),
             }

@@ -7,7 +7,7 @@ use tokio::{
     time::timeout,
 };
 
-use crate::config::Launch;
+use crate::config::endpoint::Launch;
 
 /// How long a server has to end after its stdin closes, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);

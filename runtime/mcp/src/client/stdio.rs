@@ -1,6 +1,6 @@
 //! The stdio transport, with tool JSON kept [exact](super::exact).
 
-use std::{io, sync::Arc};
+use std::{io, sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use rmcp::{
@@ -12,6 +12,7 @@ use tokio::{
     io::AsyncWriteExt,
     process::{ChildStdin, ChildStdout},
     sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot},
+    time::timeout,
 };
 use tokio_util::{
     codec::{AnyDelimiterCodec, FramedRead},
@@ -25,8 +26,14 @@ const MAX_QUEUED_BYTES: usize = 2 * exact::MAX_MESSAGE_BYTES;
 /// Counted for each line beside its text, for the task that waits for it.
 const LINE_OVERHEAD_BYTES: usize = 1 << 10;
 
+/// How long the last lines have to be written on closing.
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
+/// Longer than a server has to end. A child that it left behind may hold its output open.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+
 pub(super) struct Pipes {
-    incoming: FramedRead<ChildStdout, AnyDelimiterCodec>,
+    /// `None` once closed.
+    incoming: Option<FramedRead<ChildStdout, AnyDelimiterCodec>>,
     /// A task does the writing, so that a dropped `send` cannot leave half a line.
     outgoing: mpsc::UnboundedSender<QueuedLine>,
     /// The bytes that `outgoing` may still take.
@@ -55,7 +62,7 @@ impl Pipes {
             exact::MAX_MESSAGE_BYTES,
         );
         Self {
-            incoming: FramedRead::new(stdout, codec),
+            incoming: Some(FramedRead::new(stdout, codec)),
             outgoing,
             room: Arc::new(Semaphore::new(MAX_QUEUED_BYTES)),
             writer: AbortOnDropHandle::new(writer),
@@ -95,23 +102,29 @@ impl Transport<RoleClient> for Pipes {
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         loop {
-            let line = self.incoming.next().await?;
+            let line = self.incoming.as_mut()?.next().await?;
             let line = line
                 .inspect_err(|error| tracing::warn!("cannot read from an MCP server: {error}"))
                 .ok()?;
             let line = String::from_utf8_lossy(&line);
             let line = line.trim_start_matches('\u{feff}');
-            match serde_json::from_str(exact::wrap(line).as_deref().unwrap_or(line)) {
-                Ok(message) => return Some(message),
+            match exact::decode(line).and_then(|message| serde_json::from_str(&message).ok()) {
+                Some(message) => return Some(message),
                 // Many servers print banners and logs to stdout.
-                Err(error) => {
-                    tracing::debug!("an MCP server printed a line that is not a message: {error}")
-                }
+                None => tracing::debug!("an MCP server printed a line that is not a message"),
             }
         }
     }
 
+    /// Closes the server's input, and goes on reading its output, so that it can end without an error.
     async fn close(&mut self) -> io::Result<()> {
+        if let Some(mut stdout) = self.incoming.take().map(FramedRead::into_inner) {
+            let drain = async move { tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await };
+            tokio::spawn(timeout(DRAIN_TIMEOUT, drain));
+            // The writer ends when it has written what is queued.
+            self.outgoing = mpsc::unbounded_channel().0;
+            let _ = timeout(FLUSH_TIMEOUT, &mut self.writer).await;
+        }
         self.writer.abort();
         Ok(())
     }

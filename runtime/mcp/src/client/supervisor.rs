@@ -9,16 +9,20 @@ use rmcp::{Peer, RoleClient, ServiceError, model::ErrorCode};
 use serde_json::value::RawValue;
 use tokio::{
     sync::watch,
-    time::{sleep, timeout},
+    time::{sleep, timeout, timeout_at},
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    connection::{self, Connection},
+    connection::Connection,
     content, failure,
-    listing::Listing,
+    listing::{Introduction, Listing},
+    requests,
 };
-use crate::config::{Endpoint, ServerConfig};
+use crate::{
+    config::{ServerConfig, endpoint::Endpoint},
+    oauth::Tokens,
+};
 
 /// A start goes on for this long after we stop waiting for it: `npx` may be downloading.
 const LATE_START: Duration = Duration::from_secs(120);
@@ -34,8 +38,9 @@ const SUSPECT_LIST_TIMEOUT: Duration = Duration::from_secs(3);
 pub(super) struct Server {
     pub(super) config: Arc<ServerConfig>,
     defer: bool,
+    created: Instant,
     state: watch::Sender<State>,
-    /// Shared by all servers, and touched after any listing changes.
+    /// Shared by all servers, and touched after a listing changes or a first start fails.
     listings: watch::Sender<()>,
 }
 
@@ -68,6 +73,7 @@ impl Server {
         Self {
             config,
             defer,
+            created: Instant::now(),
             state: watch::Sender::default(),
             listings,
         }
@@ -86,12 +92,21 @@ impl Server {
         }
     }
 
+    pub(super) fn is_starting(&self) -> bool {
+        matches!(self.state.borrow().status, Status::Starting)
+    }
+
     pub(super) fn message(&self, text: &str) -> String {
-        format!(
-            "MCP server {:?}: {}",
-            self.config.name,
-            self.config.redact(text.to_owned())
-        )
+        self.config.message(&self.without_token(text.to_owned()))
+    }
+
+    fn without_token(&self, text: String) -> String {
+        match &self.config.endpoint {
+            Ok(Endpoint::Http(remote)) if let Some(tokens) = Tokens::of(remote) => {
+                tokens.redact(text)
+            }
+            _ => text,
+        }
     }
 
     async fn until(&self, condition: impl FnMut(&State) -> bool) {
@@ -101,7 +116,22 @@ impl Server {
 
     /// Waits for the outcome of the first start, but no longer than the configuration says.
     pub(super) async fn wait_for_first_start(&self) {
-        let _ = timeout(self.config.startup, self.until(|state| state.starts > 0)).await;
+        let deadline = self.created + self.config.startup;
+        let _ = timeout_at(deadline.into(), self.until(|state| state.starts > 0)).await;
+    }
+
+    pub(super) async fn wait_for_tools(&self) {
+        self.until(|state| state.listing.is_some()).await;
+    }
+
+    /// Waits for a server that has never listed its tools. One that has failed is started again,
+    /// since its user may have logged in or installed it.
+    pub(super) async fn try_to_list(&self) {
+        if self.is_starting() {
+            self.wait_for_first_start().await;
+        } else if self.listing().is_none() && self.config.endpoint.is_ok() {
+            let _ = self.peer().await;
+        }
     }
 
     pub(super) async fn call(
@@ -115,7 +145,7 @@ impl Server {
             server: Some(self),
             expires,
         };
-        let outcome = connection::call_tool(&peer, tool, input).await;
+        let outcome = requests::call_tool(&peer, tool, input).await;
         check_on_drop.server = None;
         if let Err(ServiceError::TransportClosed | ServiceError::TransportSend(_)) = outcome {
             self.request_check(true);
@@ -130,8 +160,9 @@ impl Server {
         });
         let _ = timeout(Duration::from_secs(1).min(left / 2), checked).await;
 
-        let result = outcome.map_err(|error| self.message(&failure::of_request(&error)))?;
-        content::value(&result).map_err(|message| self.config.redact(message))
+        let result =
+            outcome.map_err(|error| self.message(&failure::of_request(&error, &self.config)))?;
+        content::value(&result).map_err(|message| self.config.redact(self.without_token(message)))
     }
 
     /// The live connection, after a restart if that is needed.
@@ -164,17 +195,14 @@ impl Server {
 
     /// Runs the server until `stop`.
     pub(super) async fn supervise(self: Arc<Self>, stop: CancellationToken) {
-        let endpoint = match &self.config.endpoint {
-            Ok(endpoint) => endpoint,
-            Err(cause) => return self.finish_start(Status::Down(cause.clone())),
-        };
+        if let Err(cause) = &self.config.endpoint {
+            return self.finish_start(Status::Down(cause.clone()));
+        }
         let mut pause = FIRST_PAUSE;
         loop {
             let mut connection = None;
             let started = Instant::now();
-            let cause = stop
-                .run_until_cancelled(self.run(endpoint, &mut connection))
-                .await;
+            let cause = stop.run_until_cancelled(self.run(&mut connection)).await;
             let status = Status::Down(cause.unwrap_or_else(|| "it has been closed".into()));
             match self.is_up() {
                 true => self.state.send_modify(|state| state.status = status),
@@ -203,23 +231,31 @@ impl Server {
     }
 
     fn finish_start(&self, status: Status) {
+        let is_first_failure = self.is_starting() && matches!(status, Status::Down(_));
         self.state.send_modify(|state| {
             state.status = status;
             state.starts += 1;
             (state.is_wanted, state.is_suspect) = (false, false);
         });
+        if is_first_failure {
+            self.listings.send_replace(());
+        }
     }
 
     /// Starts the server and follows it until it fails. The caller closes what is left in `slot`.
-    async fn run(self: &Arc<Self>, endpoint: &Endpoint, slot: &mut Option<Connection>) -> String {
+    async fn run(self: &Arc<Self>, slot: &mut Option<Connection>) -> String {
         let server = self.clone();
         let start = async {
             let connection =
-                Connection::open(endpoint, Arc::new(move || server.request_check(false))).await?;
+                Connection::open(&self.config, Arc::new(move || server.request_check(false)))
+                    .await?;
             let connection = slot.insert(connection);
-            let listed = self.list(&connection.peer, connection.about()).await;
+            let listed = self.list(&connection.peer, connection.introduction()).await;
             listed.map_err(|error| {
-                format!("cannot list its tools: {}", failure::of_request(&error))
+                format!(
+                    "cannot list its tools: {}",
+                    failure::of_request(&error, &self.config)
+                )
             })?;
             Ok(connection)
         };
@@ -228,15 +264,19 @@ impl Server {
             Ok(Err(cause)) => return cause,
             Err(_) => return "it did not start in time".into(),
         };
-        let (peer, about) = (connection.peer.clone(), connection.about());
+        let (peer, introduction) = (connection.peer.clone(), connection.introduction());
         self.finish_start(Status::Up(peer.clone()));
         tokio::select! {
             cause = connection.lost() => cause,
-            cause = self.check_on_request(&peer, &about) => cause,
+            cause = self.check_on_request(&peer, &introduction) => cause,
         }
     }
 
-    async fn check_on_request(&self, peer: &Peer<RoleClient>, about: &str) -> String {
+    async fn check_on_request(
+        &self,
+        peer: &Peer<RoleClient>,
+        introduction: &Introduction,
+    ) -> String {
         loop {
             self.until(|state| state.checks_requested > state.checks_done)
                 .await;
@@ -246,10 +286,10 @@ impl Server {
             };
             tokio::select! {
                 () = overdue => return "it stopped answering".into(),
-                listed = self.list(peer, about.to_owned()) => match listed {
+                listed = self.list(peer, introduction.clone()) => match listed {
                     // An error is an answer too. The old list stays.
                     Ok(()) | Err(ServiceError::McpError(_)) => self.state.send_modify(|state| state.is_suspect = false),
-                    Err(error) => return failure::of_request(&error),
+                    Err(error) => return failure::of_request(&error, &self.config),
                 },
             }
             // A server that announces a change with every list must not keep us spinning.
@@ -257,17 +297,21 @@ impl Server {
         }
     }
 
-    async fn list(&self, peer: &Peer<RoleClient>, about: String) -> Result<(), ServiceError> {
+    async fn list(
+        &self,
+        peer: &Peer<RoleClient>,
+        introduction: Introduction,
+    ) -> Result<(), ServiceError> {
         let requested = self.state.borrow().checks_requested;
-        let definitions = match connection::list_tools(peer).await {
+        let definitions = match requests::list_tools(peer).await {
             // It has only prompts or resources.
             Err(ServiceError::McpError(error)) if error.code == ErrorCode::METHOD_NOT_FOUND => {
-                Ok(Vec::new())
+                Ok(Default::default())
             }
             listed => listed,
         };
         let listed = definitions.map(|definitions| {
-            let listing = Listing::new(&self.config, self.defer, about, &definitions);
+            let listing = Listing::new(&self.config, self.defer, introduction, &definitions);
             self.state
                 .send_modify(|state| state.listing = Some(Arc::new(listing)));
             self.listings.send_replace(());

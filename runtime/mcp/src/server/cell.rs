@@ -1,26 +1,29 @@
 //! Runs the scripts of one connection, one after another, in one session.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 use futures::{
-    FutureExt, StreamExt,
+    FutureExt,
     future::{BoxFuture, Shared},
-    stream,
 };
 use rmcp::{
     RoleServer,
-    model::{CallToolResponse, InputRequiredResult, InputResponses},
+    model::{CallToolResponse, InputResponses},
     service::RequestContext,
 };
 use tokio::{
-    sync::{Mutex, mpsc},
+    sync::{Mutex, mpsc, oneshot},
     task::JoinHandle,
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
-use toolcell::{Catalog, CellResult, Policy, Runtime, Session, Tools};
+use toolcell::{Call, Catalog, CellResult, Policy, Reply, Runtime, Session, Tools, lock};
 
 use super::{
-    approval::{Approval, ApprovedTools},
+    approval::{Approval, Approvals},
+    media::{EXTRA_OUTPUT_KIB, Media},
     text,
 };
 use crate::McpServers;
@@ -31,8 +34,20 @@ type SharedSession = Arc<Mutex<Session>>;
 pub(super) struct Cells {
     servers: McpServers,
     session: Shared<BoxFuture<'static, Result<SharedSession, String>>>,
+    output_bytes: usize,
+    replies: Arc<Replies>,
+    /// A cell whose request was answered with a round of approvals. It goes on when the client
+    /// repeats the request with the answers, so nothing that the script has done is done twice.
     /// Locked by the one request that is running a script.
-    awaiting: Mutex<Option<AwaitingApproval>>,
+    awaiting: Mutex<Option<Cell>>,
+}
+
+/// What is remembered of the tools' replies.
+#[derive(Default)]
+struct Replies {
+    /// Those to the current script.
+    count: AtomicU64,
+    media: std::sync::Mutex<Media>,
 }
 
 /// A running script. Dropping it stops the script.
@@ -40,19 +55,15 @@ struct Cell {
     /// Dropped first, so that the script is stopped before its open approvals turn into refusals.
     _stop: DropGuard,
     task: JoinHandle<Result<CellResult, String>>,
-    approvals: mpsc::UnboundedReceiver<Approval>,
-}
-
-/// A cell whose request was answered with requests for approval. It goes on when the client repeats the
-/// request with the answers, so nothing that the script has done is done twice.
-struct AwaitingApproval {
-    cell: Cell,
-    /// Never empty. The id of the first call is the `requestState`.
-    asked: Vec<Approval>,
+    approvals: Approvals,
 }
 
 impl Cells {
-    pub(super) fn new(servers: McpServers, policy: Policy) -> Self {
+    pub(super) fn new(servers: McpServers, mut policy: Policy) -> Self {
+        let output_kib = policy.limits.output_kib;
+        if output_kib < EXTRA_OUTPUT_KIB {
+            policy.limits.output_kib += EXTRA_OUTPUT_KIB;
+        }
         let loading = tokio::task::spawn_blocking(|| Runtime::with_policy(policy));
         let session = loading.map(|runtime| {
             let runtime = runtime
@@ -63,41 +74,45 @@ impl Cells {
         Self {
             servers,
             session: session.boxed().shared(),
+            output_bytes: output_kib as usize * 1024,
+            replies: Arc::default(),
             awaiting: Mutex::default(),
         }
     }
 
+    /// How many of the current script's calls have been answered.
+    pub(super) fn answered_calls(&self) -> u64 {
+        self.replies.count.load(Relaxed)
+    }
+
+    /// Dropping the future stops the script.
     pub(super) async fn run(
         &self,
         code: String,
         context: &RequestContext<RoleServer>,
     ) -> CallToolResponse {
         let mut awaiting = self.awaiting.lock().await;
-        if context.ct.is_cancelled() {
-            return text::response(Err(text::CANCELLED.into()));
-        }
         // A client is free never to come back with answers, so a new script cannot wait for them.
         *awaiting = None;
+        self.replies.count.store(0, Relaxed);
+        self.servers
+            .wait_for(|server| text::mentions(&code, server))
+            .await;
         let (sender, approvals) = mpsc::unbounded_channel();
-        let tools = ApprovedTools {
+        let tools = CellTools {
             servers: self.servers.clone(),
+            replies: self.replies.clone(),
             approvals: sender,
         };
         let (session, stop) = (self.session.clone(), CancellationToken::new());
-        let guard = stop.clone().drop_guard();
-        let task = tokio::spawn(async move {
-            execute(&*session.await?.lock().await, &code, &tools, stop).await
-        });
-        self.attend(
-            Cell {
-                task,
-                approvals,
-                _stop: guard,
-            },
-            &mut awaiting,
-            context,
-        )
-        .await
+        let cell = Cell {
+            _stop: stop.clone().drop_guard(),
+            task: tokio::spawn(async move {
+                execute(&*session.await?.lock().await, &code, &tools, stop).await
+            }),
+            approvals: Approvals::new(approvals),
+        };
+        self.attend(cell, &mut awaiting, context).await
     }
 
     pub(super) async fn resume(
@@ -107,15 +122,11 @@ impl Cells {
         context: &RequestContext<RoleServer>,
     ) -> CallToolResponse {
         let mut awaiting = self.awaiting.lock().await;
-        let Some(AwaitingApproval { cell, asked }) =
-            awaiting.take_if(|awaiting| awaiting.asked[0].call.id == state)
+        let Some(mut cell) = awaiting.take_if(|cell| cell.approvals.request_state() == Some(state))
         else {
-            return text::response(Err(text::NO_LONGER_WAITING.into()));
+            return text::response(Err(text::NO_LONGER_WAITING.into()), []);
         };
-        for approval in asked {
-            let response = answers.get(&approval.call.id);
-            approval.answer(response);
-        }
+        cell.approvals.answer(&answers);
         self.attend(cell, &mut awaiting, context).await
     }
 
@@ -123,60 +134,59 @@ impl Cells {
     async fn attend(
         &self,
         mut cell: Cell,
-        awaiting: &mut Option<AwaitingApproval>,
+        awaiting: &mut Option<Cell>,
         context: &RequestContext<RoleServer>,
     ) -> CallToolResponse {
-        let elicitation = context
-            .client_capabilities()
-            .and_then(|client| client.elicitation);
-        let can_ask = elicitation.is_some_and(|elicitation| elicitation.supports_form());
-        let is_stateless = context
-            .protocol_version()
-            .is_some_and(|version| !version.has_initialize());
-        let mut could_not_ask = false;
-
-        let next_batch = async {
-            let approvals = stream::poll_fn(|waker| cell.approvals.poll_recv(waker));
-            let mut batches = approvals.ready_chunks(256);
-            while let Some(mut batch) = batches.next().await {
-                if !can_ask {
-                    could_not_ask = true;
-                } else if !is_stateless {
-                    for approval in batch {
-                        if !approval.is_abandoned() {
-                            approval.ask(&context.peer).await;
-                        }
-                    }
-                } else {
-                    batch.retain(|approval| !approval.is_abandoned());
-                    if !batch.is_empty() {
-                        return Some(batch);
-                    }
-                }
+        let ended = tokio::select! {
+            ended = &mut cell.task => ended.map_err(|error| error.to_string()).flatten(),
+            round = cell.approvals.ask(context) => {
+                *awaiting = Some(cell);
+                return round.into();
             }
-            None
         };
-        tokio::select! {
-            outcome = &mut cell.task => text::response(match outcome {
-                Ok(Ok(result)) => text::outcome(&result, &self.servers.overview(), could_not_ask),
-                Ok(Err(message)) => Err(message),
-                Err(error) => Err(error.to_string()),
-            }),
-            Some(asked) = next_batch => {
-                let requests = asked.iter().map(|approval| (approval.call.id.clone(), approval.to_request()));
-                let result = InputRequiredResult::new(Some(requests.collect()), Some(asked[0].call.id.clone()));
-                *awaiting = Some(AwaitingApproval { cell, asked });
-                result.into()
-            }
-            () = context.ct.cancelled() => text::response(Err(text::CANCELLED.into())),
-        }
+        let mut result = match ended {
+            Ok(result) => result,
+            Err(message) => return text::response(Err(message), []),
+        };
+        let attachments =
+            lock(&self.replies.media).extract([&mut result.stdout, &mut result.stderr]);
+        result.cut_output(self.output_bytes);
+        let outcome = text::outcome(&result, &self.servers.overview(), cell.approvals.note);
+        text::response(outcome, attachments)
+    }
+}
+
+/// The servers' tools, as one script gets them.
+struct CellTools {
+    servers: McpServers,
+    replies: Arc<Replies>,
+    approvals: mpsc::UnboundedSender<Approval>,
+}
+
+impl Tools for CellTools {
+    fn catalog(&self) -> Catalog {
+        self.servers.catalog()
+    }
+
+    fn call<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Reply> {
+        let note = |reply: &Reply| {
+            self.replies.count.fetch_add(1, Relaxed);
+            lock(&self.replies.media).note(reply.text());
+        };
+        self.servers.call(call).inspect(note).boxed()
+    }
+
+    fn approve<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool> {
+        let (call, (verdict, answered)) = (call.clone(), oneshot::channel());
+        let _ = self.approvals.send(Approval { call, verdict });
+        answered.map(|verdict| verdict == Ok(true)).boxed()
     }
 }
 
 async fn execute(
     session: &Session,
     code: &str,
-    tools: &ApprovedTools,
+    tools: &CellTools,
     stop: CancellationToken,
 ) -> Result<CellResult, String> {
     let mut changes = tools.servers.changes();

@@ -2,9 +2,13 @@
 
 mod approval;
 mod cell;
+mod media;
 mod text;
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use futures::{
     FutureExt,
@@ -14,8 +18,8 @@ use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
         CallToolRequestParams, CallToolResponse, JsonObject, ListToolsResult,
-        PaginatedRequestParams, ServerCapabilities, ServerConfig, SubscriptionFilter, Tool,
-        ToolAnnotations,
+        PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+        SubscriptionFilter, Tool, ToolAnnotations,
     },
     service::{NotificationContext, RequestContext, ServerInitializeError, SubscriptionContext},
     transport::async_rw::AsyncRwTransport,
@@ -25,15 +29,19 @@ use serde_json::{Value, json};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     sync::watch,
+    time::sleep,
 };
-use tokio_util::task::AbortOnDropHandle;
-use toolcell::{Catalog, Policy, Query, Tools};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use toolcell::{Catalog, Hit, Policy, Query, Tools};
 
 use self::cell::Cells;
 use crate::{McpConfig, McpServers, bounded::Bounded};
 
 /// More hits than this would undo the point of deferring.
 const MAX_HITS: usize = 50;
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+/// How long a request goes on after the client has closed its end, as one piped in by a shell has.
+const LAST_REQUEST_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The client broke the protocol before the connection was set up.
 #[derive(Debug, thiserror::Error)]
@@ -53,24 +61,27 @@ pub async fn serve(
     // Neither slow servers nor a first compilation of the interpreter may delay the handshake.
     let servers = McpServers::start(config, true);
     let starting = servers.clone();
-    let started = tokio::spawn(async move {
-        starting.wait_for_first_starts().await;
-        starting
+    let started = tokio::spawn(async move { starting.wait_for_most_starts().await });
+    let warning = servers.clone();
+    let _warning = AbortOnDropHandle::new(tokio::spawn(async move {
+        warning.wait_for_first_starts().await;
+        warning
             .warnings()
             .iter()
             .for_each(|warning| tracing::warn!("{warning}"));
-    });
+    }));
+    let transport = Bounded::new(AsyncRwTransport::new_server(input, output));
     let handler = Arc::new(Handler {
         cells: Cells::new(servers.clone(), policy.clone()),
         started: AbortOnDropHandle::new(started).map(drop).boxed().shared(),
         description: watch::Sender::default(),
         announcer: OnceLock::new(),
+        client_left: transport.input_ended.clone(),
         servers: servers.clone(),
         policy,
     });
 
     let connection = async {
-        let transport = Bounded::new(AsyncRwTransport::new_server(input, output));
         match handler.clone().serve(transport).await {
             Ok(service) => service
                 .waiting()
@@ -96,6 +107,7 @@ struct Handler {
     description: watch::Sender<String>,
     /// One task, however often the client says that it is initialized.
     announcer: OnceLock<AbortOnDropHandle<()>>,
+    client_left: CancellationToken,
 }
 
 #[derive(Deserialize)]
@@ -135,14 +147,73 @@ impl Handler {
     async fn search(&self, given: JsonObject) -> Result<String, String> {
         let search: Search = arguments(given)?;
         let limit = search.limit.unwrap_or(5).clamp(1, MAX_HITS);
-        let query = Query::new(search.query, limit).regex(search.regex == Some(true));
-        let (catalog, servers) = (self.catalog(), self.servers.overview());
-        // The first search of a catalog builds its index.
-        let searching = tokio::task::spawn_blocking(move || {
-            let hits = catalog.find(query).map_err(|error| error.to_string())?;
-            Ok(text::hits(&hits, &servers, &catalog))
-        });
-        searching.await.map_err(|error| error.to_string())?
+        let query = || Query::new(&search.query, limit).regex(search.regex == Some(true));
+        self.started.clone().await;
+        let is_named = |server: &str| text::has_words(&search.query, server);
+        self.servers.wait_for(is_named).await;
+        let mut hits = self.find(query()).await?;
+        if hits.is_empty() {
+            self.servers.wait_for_first_starts().await;
+            hits = self.find(query()).await?;
+        }
+        Ok(text::hits(&hits, &self.servers.overview(), &self.catalog()))
+    }
+
+    /// On another thread, since the first search of a catalog builds its index.
+    async fn find(&self, query: Query) -> Result<Vec<Hit>, String> {
+        let catalog = self.catalog();
+        let searching = tokio::task::spawn_blocking(move || catalog.find(query));
+        let hits = searching.await.map_err(|error| error.to_string())?;
+        hits.map_err(|error| error.to_string())
+    }
+
+    async fn run(
+        &self,
+        mut request: CallToolRequestParams,
+        context: &RequestContext<RoleServer>,
+    ) -> CallToolResponse {
+        if let Some(state) = request.request_state {
+            let answers = request.input_responses.unwrap_or_default();
+            return self.cells.resume(&state, answers, context).await;
+        }
+        let code = match arguments(request.arguments.take().unwrap_or_default()) {
+            Ok(Run { code }) => code,
+            Err(message) => return text::response(Err(message), []),
+        };
+        // Such a script may use servers that it does not name.
+        if ["tools", "globals", "eval"]
+            .iter()
+            .any(|word| code.contains(word))
+        {
+            self.started.clone().await;
+        }
+        self.cells.run(code, context).await
+    }
+
+    /// Lets a client that asked for progress know that its request is alive.
+    async fn report_progress(&self, context: &RequestContext<RoleServer>) -> ! {
+        for report in 1.. {
+            sleep(PROGRESS_INTERVAL).await;
+            let Some(token) = context.meta.get_progress_token() else {
+                break;
+            };
+            let mut progress = ProgressNotificationParam::new(token, f64::from(report));
+            progress.message = Some(format!(
+                "Tool calls answered: {}",
+                self.cells.answered_calls()
+            ));
+            let _ = context.peer.notify_progress(progress).await;
+        }
+        std::future::pending().await
+    }
+
+    /// Ends when nobody is waiting for the request's answer.
+    async fn abandoned(&self, context: &RequestContext<RoleServer>) {
+        let left = self
+            .client_left
+            .cancelled()
+            .then(|()| sleep(LAST_REQUEST_TIMEOUT));
+        context.ct.run_until_cancelled(left).await;
     }
 }
 
@@ -160,9 +231,12 @@ impl ServerHandler for Handler {
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        self.started.clone().await;
+        tokio::select! {
+            () = self.started.clone() => {}
+            () = self.abandoned(&context) => {}
+        }
         let search = json!({
             "query": {"type": "string", "description": "What you want to do, or a tool's name"},
             "limit": {"type": "integer", "default": 5, "minimum": 1, "maximum": MAX_HITS},
@@ -178,33 +252,30 @@ impl ServerHandler for Handler {
 
     async fn call_tool(
         &self,
-        mut request: CallToolRequestParams,
+        request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        self.started.clone().await;
-        let given = request.arguments.take().unwrap_or_default();
-        Ok(match (&*request.name, request.request_state) {
-            ("search_tools", _) => text::response(self.search(given).await),
-            ("run_python", Some(state)) => {
-                self.cells
-                    .resume(
-                        &state,
-                        request.input_responses.unwrap_or_default(),
-                        &context,
-                    )
-                    .await
+        let answering = async {
+            match &*request.name {
+                "search_tools" => Ok(text::response(
+                    self.search(request.arguments.unwrap_or_default()).await,
+                    [],
+                )),
+                "run_python" => Ok(self.run(request, &context).await),
+                name => {
+                    let message = format!(
+                        "there is no tool {name:?}: find tools with search_tools, and call them in run_python"
+                    );
+                    Err(ErrorData::invalid_params(message, None))
+                }
             }
-            ("run_python", None) => match arguments(given) {
-                Ok(Run { code }) => self.cells.run(code, &context).await,
-                Err(message) => text::response(Err(message)),
-            },
-            (name, _) => {
-                let message = format!(
-                    "there is no tool {name:?}: find tools with search_tools, and call them in run_python"
-                );
-                return Err(ErrorData::invalid_params(message, None));
-            }
-        })
+        };
+        tokio::select! {
+            biased;
+            () = self.abandoned(&context) => Ok(text::response(Err(text::CANCELLED.into()), [])),
+            answer = answering => answer,
+            never = self.report_progress(&context) => never,
+        }
     }
 
     /// After a handshake, changes are announced unasked.
@@ -228,12 +299,12 @@ impl ServerHandler for Handler {
 
     async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
         let mut changes = self.description.subscribe();
-        let announce = async {
+        let announce = self.client_left.run_until_cancelled(async {
             while changes.changed().await.is_ok() {
                 // It is refused if the client did not ask for this kind.
                 let _ = context.sink().notify_tool_list_changed().await;
             }
-        };
+        });
         context
             .request_context()
             .ct

@@ -1,7 +1,7 @@
 //! What the server says to the model.
 
 use rmcp::model::{CallToolResponse, CallToolResult, ContentBlock};
-use toolcell::{Catalog, CellResult, Hit};
+use toolcell::{Catalog, CellResult, Hit, Tool};
 
 use crate::client::Overview;
 
@@ -19,27 +19,60 @@ pub(super) const NO_LONGER_WAITING: &str = "This script is no longer waiting for
 const PRINTED_NOTHING: &str =
     "The script ran without error and printed nothing. Use print() for what you want to see.";
 
-const CANNOT_ASK: &str = "The policy wants the user's approval for a call, and this MCP client cannot ask for it \
-    (it has no elicitation). Do not retry: tell the user.";
-
 const ABOUT_CHARS: usize = 160;
+/// Far more than any real server says.
+const INSTRUCTIONS_CHARS: usize = 50_000;
 
 /// An `Err` is a failed call, which the model sees, and not a protocol error.
-pub(super) fn response(outcome: Result<String, String>) -> CallToolResponse {
+pub(super) fn response(
+    outcome: Result<String, String>,
+    attachments: impl IntoIterator<Item = ContentBlock>,
+) -> CallToolResponse {
+    let content = |text| {
+        [ContentBlock::text(text)]
+            .into_iter()
+            .chain(attachments)
+            .collect()
+    };
     match outcome {
-        Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]).into(),
-        Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]).into(),
+        Ok(text) => CallToolResult::success(content(text)).into(),
+        Err(text) => CallToolResult::error(content(text)).into(),
     }
 }
 
 /// The servers come first because some clients cut long descriptions short.
 pub(super) fn run_python(servers: &[Overview], catalog: &Catalog) -> String {
+    let is_defined_here = |tool: &Tool| !tool.defer_loading() && catalog.get(tool.name()).is_some();
+    let instructions = instructions(servers, is_defined_here).map(|text| format!("\n{text}\n"));
     format!(
         "Run a script that calls the tools of these MCP servers, as functions named server__tool. \
-         Look them up with search_tools first.\n{}\n{}",
+         Look them up with search_tools first. To see an image that a tool returns, print it.\n{}\n{}{}",
         summary(servers, catalog),
-        catalog.prompt()
+        catalog.prompt(),
+        instructions.collect::<String>(),
     )
+}
+
+/// The instructions of the servers that have such a tool, unless the summary has all of them.
+fn instructions(
+    servers: &[Overview],
+    is_shown: impl Fn(&Tool) -> bool,
+) -> impl Iterator<Item = String> {
+    let says_more = |server: &&Overview| {
+        let text = &server.instructions;
+        !text.is_empty()
+            && (*text != server.about || text.contains('\n') || text.len() > ABOUT_CHARS)
+    };
+    servers
+        .iter()
+        .filter(says_more)
+        .filter(move |server| server.tools.iter().flatten().any(&is_shown))
+        .map(|server| {
+            format!(
+                "The server {} says:\n{:.INSTRUCTIONS_CHARS$}",
+                server.name, server.instructions
+            )
+        })
 }
 
 /// A line a server. A restart does not change it.
@@ -52,6 +85,7 @@ fn summary(servers: &[Overview], catalog: &Catalog) -> String {
                 .count()
         });
         let state = match permitted {
+            None if server.is_starting => "starting".to_owned(),
             None => "unavailable".to_owned(),
             Some(1) => "1 tool".to_owned(),
             Some(count) => format!("{count} tools"),
@@ -84,15 +118,20 @@ pub(super) fn hits(hits: &[Hit], servers: &[Overview], catalog: &Catalog) -> Str
             summary(servers, catalog)
         ));
         parts.extend(never_started(servers).filter_map(|server| server.outage.clone()));
+    } else {
+        let is_hit = |tool: &Tool| hits.iter().any(|hit| hit.tool.name() == tool.name());
+        parts.extend(instructions(servers, is_hit));
+        let starting = never_started(servers).filter(|server| server.is_starting);
+        parts.extend(starting.filter_map(|server| server.outage.clone()));
     }
     parts.join("\n\n")
 }
 
-/// `Err` if the script failed. `could_not_ask` says that a call was refused for want of elicitation.
+/// `Err` if the script failed.
 pub(super) fn outcome(
     result: &CellResult,
     servers: &[Overview],
-    could_not_ask: bool,
+    note: Option<&str>,
 ) -> Result<String, String> {
     let mut text = result.to_text(PRINTED_NOTHING);
     let mut add = |part: &str| {
@@ -101,25 +140,34 @@ pub(super) fn outcome(
         }
         text += part;
     };
-    if could_not_ask {
-        add(CANNOT_ASK);
-    }
+    note.into_iter().for_each(&mut add);
     // Such a server has no functions, so all that the script saw is a NameError.
-    for server in never_started(servers) {
-        let prefix = server.name.replace(|c: char| !c.is_alphanumeric(), "_") + "__";
-        if let Some(outage) = server
-            .outage
-            .as_ref()
-            .filter(|_| result.stderr.contains(&prefix))
-        {
-            add(outage);
-        }
-    }
+    let missed = never_started(servers).filter(|server| mentions(&result.stderr, &server.name));
+    missed
+        .filter_map(|server| server.outage.as_deref())
+        .for_each(add);
     if result.return_code == 0 {
         Ok(text)
     } else {
         Err(text)
     }
+}
+
+/// Whether a script or a traceback names a function of this server.
+pub(super) fn mentions(text: &str, server: &str) -> bool {
+    text.contains(&(server.replace(|c: char| !c.is_alphanumeric(), "_") + "__"))
+}
+
+/// Whether `text` has these whole words, in any case and with any punctuation.
+pub(super) fn has_words(text: &str, words: &str) -> bool {
+    let spaced = |text: &str| {
+        format!(
+            " {} ",
+            text.to_lowercase()
+                .replace(|c: char| !c.is_alphanumeric(), " ")
+        )
+    };
+    spaced(text).contains(&spaced(words))
 }
 
 fn never_started(servers: &[Overview]) -> impl Iterator<Item = &Overview> {
