@@ -1,19 +1,11 @@
-//! The keys with which clients restrict a server and its tools.
+//! Which of a server's tools its entry and its file leave on.
 //!
-//! Each client spells them its own way, so they are recognised by the words in them. One that seems
-//! to restrict and cannot be honoured keeps the server from starting.
+//! A key that seems to restrict and cannot be honoured keeps the server from starting.
 
 use globset::{GlobBuilder, GlobMatcher};
 use jsonc_parser::ast::{ObjectProp, Value};
 
-const ALLOW_WORDS: &str =
-    "active allow allowed available enable enabled include included isactive only white";
-const DENY_WORDS: &str = "black block blocked denied deny disable disabled disallow disallowed \
-    exclude excluded forbidden hidden hide";
-/// A key with one of these in it guards something.
-const GUARD_WORDS: &str = "tool approval confirm permission readonly sandbox";
-/// Unless it also has one of these, which grant or only tune.
-const HARMLESS_WORDS: &str = "always auto parallel prefix timeout";
+use super::keys::{Effect, effect, is_group, letters, may_restrict};
 
 #[derive(Default)]
 pub(super) struct Filter {
@@ -30,12 +22,6 @@ struct Pattern {
     glob: GlobMatcher,
     /// The entry's key that it stands under. `None` if it is the file's, and so for any server.
     key: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Effect {
-    Allow,
-    Deny,
 }
 
 impl Filter {
@@ -81,20 +67,31 @@ impl Filter {
     /// A denial holds under any name that a client gives the tool.
     fn denies(&self, pattern: &Pattern, tool: &str) -> bool {
         let server = &self.server;
-        let prefixes = [
+        let ambiguous = [
             String::new(),
-            format!("{server}__"),
             format!("{server}_"),
             format!("{server}."),
-            format!("{server}/"),
-            format!("@{server}/"),
-            format!("mcp__{server}__"),
+            format!("{server}:"),
             format!("mcp_{server}_"),
         ];
-        pattern.glob.is_match(format!("mcp__{server}"))
-            || prefixes
-                .into_iter()
-                .any(|prefix| pattern.glob.is_match(prefix + tool))
+        let prefixes = ambiguous.into_iter().chain(self.prefixes());
+        let mut names = prefixes.map(|prefix| prefix + tool).chain(self.names());
+        // Python, and so a model, writes `_` for what a name cannot hold.
+        names.any(|name| {
+            pattern.glob.is_match(&name)
+                || pattern.glob.is_match(name.replace(['-', '.', ' '], "_"))
+        })
+    }
+
+    /// What clients write for all of the server's tools.
+    fn names(&self) -> [String; 2] {
+        ["mcp__", "@"].map(|mark| format!("{mark}{}", self.server))
+    }
+
+    /// What they put before a tool's name, and no tool's own name starts with.
+    fn prefixes(&self) -> [String; 4] {
+        [("", "__"), ("mcp__", "__"), ("", "/"), ("@", "/")]
+            .map(|(before, after)| format!("{before}{}{after}", self.server))
     }
 
     /// The entry's patterns that fit none of these tools, each with its key.
@@ -127,21 +124,22 @@ impl Filter {
                 members.try_for_each(|member| self.read_group_member(key, member))
             }
             (None, _) if word == "tools" => self.add(Effect::Allow, Some(key), value),
-            (None, _) => {
-                let has = |words: &str| words.split(' ').any(|part| word.contains(part));
-                (!has(GUARD_WORDS) || has(HARMLESS_WORDS) || is_unset(value)).then_some(())
-            }
+            (None, _) => (!may_restrict(key, value)).then_some(()),
         }
     }
 
     /// A member of `"tools": {...}`: a list such as `exclude`, or a switch for one tool.
     fn read_group_member(&mut self, key: &str, member: &ObjectProp) -> Option<()> {
         let name = member.name.as_str();
-        match (effect(&letters(name)), &member.value) {
+        let word = letters(name);
+        match (effect(&word), &member.value) {
             (_, Value::NullKeyword(_)) => Some(()),
+            // Any other word may be a tool's name, even `block` or `hide`.
+            (_, Value::BooleanLit(flag)) if !matches!(&*word, "enabled" | "disabled") => {
+                let denied = Vec::from_iter((!flag.value).then_some(name));
+                self.add_names(Effect::Deny, Some(key), denied)
+            }
             (Some(_), _) => self.read_entry_setting(name, &member.value),
-            (None, Value::BooleanLit(flag)) if flag.value => Some(()),
-            (None, Value::BooleanLit(_)) => self.add_names(Effect::Deny, Some(key), vec![name]),
             (None, _) => None,
         }
     }
@@ -152,7 +150,9 @@ impl Filter {
         let word = letters(key);
         if let Value::Object(group) = value {
             if !matches!(&*word, "mcp" | "tools" | "permission" | "permissions") {
-                return Some(());
+                // Such as `"disabledTools": {"server": [...]}`.
+                let is_restriction = word.contains("tool") && effect(&word).is_some();
+                return (!is_restriction || group.properties.is_empty()).then_some(());
             }
             for member in &group.properties {
                 let name = member.name.as_str();
@@ -187,6 +187,10 @@ impl Filter {
             .iter()
             .fold(word.clone(), |word, noun| word.replace(noun, ""));
         match (effect(&verb), value) {
+            (None, Value::Array(_)) if word == "tools" => self.add(Effect::Allow, None, value)?,
+            (Some(effect), Value::BooleanLit(flag)) if word.contains("servers") => {
+                self.is_server_off |= flag.value == (effect == Effect::Deny);
+            }
             (None, _) | (_, Value::NullKeyword(_) | Value::BooleanLit(_)) => {}
             // Claude Code's `enabledMcpjsonServers` only spares a prompt.
             (Some(Effect::Allow), _) if word.contains("mcpjson") => {}
@@ -194,7 +198,7 @@ impl Filter {
                 let is_named = names(value)?.contains(&&*self.server);
                 self.is_server_off |= is_named == (effect == Effect::Deny);
             }
-            (Some(Effect::Deny), _) if word.contains("tool") => {
+            (Some(Effect::Deny), _) if word.contains("tool") || word.ends_with("list") => {
                 self.add(Effect::Deny, None, value)?
             }
             (Some(Effect::Allow), _)
@@ -214,10 +218,16 @@ impl Filter {
     }
 
     fn add_names(&mut self, effect: Effect, key: Option<&str>, names: Vec<&str>) -> Option<()> {
-        let own_prefix = format!("{}__", self.server);
+        let (whole_server, prefixes) = (self.names(), self.prefixes());
         let pattern = |name: &str| {
             let name = match effect {
-                Effect::Allow => name.strip_prefix(&own_prefix).unwrap_or(name),
+                Effect::Allow if whole_server.iter().any(|whole| whole == name) => "*",
+                Effect::Allow => {
+                    let own = prefixes
+                        .iter()
+                        .find_map(|it| name.strip_prefix(it.as_str()));
+                    own.unwrap_or(name)
+                }
                 // To deny some arguments, as in `tool(argument)`, is to deny the tool.
                 Effect::Deny => name.split('(').next()?,
             };
@@ -238,33 +248,6 @@ impl Filter {
     }
 }
 
-/// The same for `disabledTools`, `disabled_tools` and `Disabled-Tools`.
-fn letters(key: &str) -> String {
-    key.to_ascii_lowercase()
-        .replace(|c: char| !c.is_ascii_alphabetic(), "")
-}
-
-/// The key without the words that only say that it lists tools.
-fn verb(word: &str) -> String {
-    let nouns = ["tools", "tool", "names", "list"].iter();
-    nouns.fold(word.to_owned(), |word, noun| word.replace(noun, ""))
-}
-
-fn effect(word: &str) -> Option<Effect> {
-    let verb = verb(word);
-    let is_in = |words: &str| words.split_whitespace().any(|known| known == verb);
-    is_in(ALLOW_WORDS)
-        .then_some(Effect::Allow)
-        .or(is_in(DENY_WORDS).then_some(Effect::Deny))
-}
-
-fn is_group(word: &str) -> bool {
-    matches!(
-        &*verb(word),
-        "" | "filter" | "filters" | "config" | "configuration"
-    )
-}
-
 /// A list of strings, or one string with commas.
 fn names<'a>(value: &'a Value) -> Option<Vec<&'a str>> {
     match value {
@@ -281,16 +264,5 @@ fn names<'a>(value: &'a Value) -> Option<Vec<&'a str>> {
             .map(|item| Some(item.as_string_lit()?.value.trim()))
             .collect(),
         _ => None,
-    }
-}
-
-fn is_unset(value: &Value) -> bool {
-    match value {
-        Value::BooleanLit(flag) => !flag.value,
-        Value::StringLit(text) => matches!(&*text.value, "" | "never"),
-        Value::Array(items) => items.elements.is_empty(),
-        Value::Object(group) => group.properties.is_empty(),
-        Value::NullKeyword(_) => true,
-        Value::NumberLit(_) => false,
     }
 }

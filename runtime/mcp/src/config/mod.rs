@@ -3,6 +3,7 @@
 pub(crate) mod endpoint;
 mod file;
 mod filter;
+mod keys;
 mod secrets;
 #[cfg(test)]
 mod tests;

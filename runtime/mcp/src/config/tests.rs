@@ -151,6 +151,11 @@ fn an_entrys_restrictions_are_honoured_in_every_spelling() {
             "look shop_list",
         ),
         (r#""tools": {"wipe": false}"#, "look shop_list"),
+        (r#""allowedTools": ["mcp__shop__look"]"#, "look"),
+        (
+            r#""env": {"TOOL_DIR": "a"}, "settings": {"allowedHosts": ["a"]}, "disabledPrompts": ["a"]"#,
+            "look shop_list wipe",
+        ),
         (
             r#""tool_configuration": {"enabled": true, "allowed_tools": ["look"]}"#,
             "look",
@@ -188,6 +193,10 @@ fn a_files_restrictions_are_honoured() {
         (r#""permissions": {"deny": ["mcp__shop"]}"#, ""),
         (r#""amp.tools.disable": ["wipe"]"#, "look shop_list"),
         (r#""includeTools": ["look"]"#, "look"),
+        (r#""tools": ["read", "@shop/look"]"#, "look"),
+        (r#""tools": ["@shop"]"#, "look shop_list wipe"),
+        (r#""blocklist": ["wipe"]"#, "look shop_list"),
+        (r#""mcp": {"enabled": false}"#, "off"),
         (r#""mcp": {"excluded": ["shop"]}"#, "off"),
         (r#""mcp": {"allowed": ["other"]}"#, "off"),
         (r#""disabledMcpjsonServers": ["shop"]"#, "off"),
@@ -210,6 +219,13 @@ fn a_restriction_that_cannot_be_honoured_stops_its_server() {
         ("tools", r#"{"wipe": {"approval_mode": "prompt"}}"#),
         ("require_approval", r#"["wipe"]"#),
         ("readOnly", "true"),
+        ("alwaysDeny", r#"["wipe"]"#),
+        ("autoBlock", r#"["wipe"]"#),
+        ("disabledAutoApproveTools", r#"["wipe"]"#),
+        ("exclude_tags", r#"["admin"]"#),
+        ("filter", r#"{"mode": "block", "list": ["wipe"]}"#),
+        ("options", r#"{"toolFilter": {"list": ["wipe"]}}"#),
+        ("settings", r#"{"exclude": ["wipe"]}"#),
         ("sandboxEnabled", "true"),
     ] {
         let refusal = tools_left("", &format!("{key:?}: {value}")).unwrap_err();
@@ -220,6 +236,15 @@ fn a_restriction_that_cannot_be_honoured_stops_its_server() {
     }
     assert!(tools_left(r#""permissions": {"ask": ["mcp__shop__wipe"]}"#, "").is_err());
     assert!(tools_left(r#""permission": {"*": "ask"}"#, "").is_err());
+    assert!(tools_left(r#""disabledTools": {"shop": ["wipe"]}"#, "").is_err());
+}
+
+#[test]
+fn a_denial_holds_under_a_tools_python_name_and_for_a_tool_named_like_a_key() {
+    let config = server(r#"{"disabledTools": ["s__move_file"], "tools": {"block": false}}"#);
+    let config = config.unwrap();
+    let enabled = ["move-file", "block", "look"].map(|tool| config.is_enabled(tool));
+    assert_eq!(enabled, [false, false, true]);
 }
 
 #[test]
