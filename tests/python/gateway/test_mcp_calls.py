@@ -10,6 +10,7 @@ from .test_requests import request
 from .upstream import call, results, text
 
 TOOLSET = {"type": "mcp_toolset", "mcp_server_name": "s"}
+ECHO_SERVER = {"command": sys.executable, "args": [str(Path(__file__).with_name("echo_server.py"))]}
 MIB = 1 << 20
 
 
@@ -18,11 +19,7 @@ def converse(serve, upstream, tmp_path):
     """Sends one request under a policy, and gives the results that the model was sent."""
 
     def run(policy, *flags):
-        server = {
-            "command": sys.executable,
-            "args": [str(Path(__file__).with_name("echo_server.py"))],
-        }
-        (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"s": server}}))
+        (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"s": ECHO_SERVER}}))
         (tmp_path / "policy.toml").write_text(policy)
         gateway = serve(
             "--mcp", tmp_path / "mcp.json", "--policy", tmp_path / "policy.toml", *flags
@@ -62,3 +59,36 @@ def test_a_call_expires_and_its_hung_server_is_replaced(converse, upstream):
     upstream.decide = model
     told = converse("[limits]\ncall_seconds = 1", "--max-model-turns", 50)
     assert (told[0], told[-1]) == ("The call timed out.", "echo")
+
+
+def test_a_restriction_in_a_request_or_the_servers_file_is_honoured_or_refused(
+    serve, upstream, tmp_path
+):
+    servers = {"s": ECHO_SERVER, "t": {**ECHO_SERVER, "disabledTools": ["hang"]}}
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
+    gateway = serve("--mcp", tmp_path / "mcp.json")
+    upstream.decide = lambda sent: [text("Ok.")]
+
+    def ask(server, tools):
+        entry = {"type": "url", "name": "s", "url": upstream.url, **server}
+        return gateway.post(request(mcp_servers=[entry], tools=tools))
+
+    only_echo = {"tool_configuration": {"enabled": True, "allowed_tools": ["echo"]}}
+    for server, tools, offered in [
+        ({}, None, ["s__echo", "s__hang"]),
+        ({"name": "t"}, None, ["t__echo"]),
+        (only_echo, None, ["s__echo"]),
+        (only_echo, [TOOLSET], ["s__echo"]),
+        ({"tool_configuration": {"enabled": False}}, [TOOLSET], []),
+    ]:
+        assert ask(server, tools).status == 200
+        assert [tool["name"] for tool in upstream.requests[-1].get("tools", [])] == offered
+
+    for server, toolset, path in [
+        ({"allowed_tools": ["echo"]}, {}, "mcp_servers.0.allowed_tools"),
+        ({"tool_configuration": {"allowedTools": []}}, {}, "tool_configuration.allowedTools"),
+        ({}, {"disabledTools": ["hang"]}, "tools.0.disabledTools"),
+        ({}, {"configs": {"hang": {"enable": False}}}, "tools.0.configs.hang.enable"),
+    ]:
+        response = ask(server, [TOOLSET | toolset])
+        assert (response.status, path in response.message) == (400, True), response.message

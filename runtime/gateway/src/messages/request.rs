@@ -6,6 +6,7 @@ use serde_json::value::RawValue;
 use toolcell_json::{Object, compact, object, to_text};
 
 use super::history::History;
+use super::server_tools::mcp::NamedServer;
 use crate::error::parse;
 use crate::wire::{Fields, Invalid, Parameters, Read, ToolChoice};
 use crate::{ApiError, ids};
@@ -29,8 +30,7 @@ pub(crate) struct Request {
 pub(super) struct UnreadTools {
     pub(super) json: String,
     pub(super) digest: String,
-    /// The names in `mcp_servers`.
-    pub(super) mcp_servers: Vec<String>,
+    pub(super) mcp_servers: Vec<NamedServer>,
     /// False if the request is sure to name no MCP server.
     pub(super) may_use_mcp: bool,
 }
@@ -110,20 +110,12 @@ fn key(fields: Object, messages: &RawValue, history: &History) -> String {
 impl UnreadTools {
     fn of(request: &Object) -> Result<Self, Invalid> {
         let json = request.raw("tools").map_or("[]", RawValue::get);
-        let servers: Vec<Object> = request.or_default("mcp_servers")?;
-        let name = |(index, server): (usize, &Object)| {
-            let name = server.required("name");
-            name.map_err(|invalid| invalid.at(index).at("mcp_servers"))
-        };
+        let servers: Vec<NamedServer> = request.or_default("mcp_servers")?;
         Ok(Self {
             json: json.to_owned(),
             digest: ids::digest(["tools", json]),
-            mcp_servers: servers
-                .iter()
-                .enumerate()
-                .map(name)
-                .collect::<Result<_, _>>()?,
             may_use_mcp: !servers.is_empty() || json.contains("mcp_toolset"),
+            mcp_servers: servers,
         })
     }
 }

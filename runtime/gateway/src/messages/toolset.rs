@@ -218,8 +218,8 @@ fn with_mcp_tools(
     policy: &Policy,
     servers: Option<&McpServers>,
 ) -> Result<(Arc<UnreadTools>, HashMap<String, McpTool>), Invalid> {
-    mcp::check_names(servers, &tools.mcp_servers)?;
-    let (entries, origins) = mcp::expand(servers, policy, entries(&tools.json)?)?;
+    let entries = entries(&tools.json)?;
+    let (entries, origins) = mcp::expand(servers, policy, &tools.mcp_servers, entries)?;
     let json = to_text(&entries);
     // A client could send the same list as tools of its own.
     let mut names: Vec<&str> = origins.keys().map(String::as_str).collect();

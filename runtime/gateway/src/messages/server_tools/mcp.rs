@@ -8,7 +8,7 @@ use toolcell::{Policy, Runtime};
 use toolcell_json::{Object, object, to_raw};
 use toolcell_mcp::McpServers;
 
-use crate::wire::{Block, Fields, Invalid, Kind, Tool};
+use crate::wire::{Block, Fields, Invalid, Kind, Read, Tool};
 use crate::{ApiError, blocking, ids};
 
 pub(super) const RESULT: &str = "mcp_tool_result";
@@ -47,27 +47,77 @@ fn target(block: &Block) -> Option<(&str, &str)> {
     }
 }
 
-/// Refuses a name in `mcp_servers` that the operator has not configured.
-pub(crate) fn check_names(servers: Option<&McpServers>, names: &[String]) -> Result<(), Invalid> {
-    for (index, name) in names.iter().enumerate() {
-        listing(servers, name).map_err(|invalid| invalid.at(index).at("mcp_servers"))?;
+/// An entry of a request's `mcp_servers`.
+pub(crate) struct NamedServer {
+    name: String,
+    /// What its `tool_configuration` leaves on. `None` is every tool.
+    allowed: Option<Vec<String>>,
+}
+
+impl Read for NamedServer {
+    fn read(json: &RawValue) -> Result<Self, Invalid> {
+        let entry = Object::read(json)?;
+        refuse_unknown(&entry, |key| {
+            key == "tool_configuration" || !is_about_tools(key)
+        })?;
+        let allowed = entry.within("tool_configuration", |config| {
+            refuse_unknown(config, |key| matches!(key, "enabled" | "allowed_tools"))?;
+            match config.optional("enabled")? {
+                Some(false) => Ok(Some(Vec::new())),
+                _ => config.optional("allowed_tools"),
+            }
+        })?;
+        let name = entry.required("name")?;
+        Ok(Self { name, allowed })
     }
-    Ok(())
+}
+
+impl NamedServer {
+    fn hides(&self, server: &str, tool: &str) -> bool {
+        let lacks_it = |allowed: &Vec<String>| !allowed.iter().any(|name| name == tool);
+        self.name == server && self.allowed.as_ref().is_some_and(lacks_it)
+    }
+}
+
+/// A misspelt restriction must not leave a tool on.
+fn refuse_unknown(fields: &Object, is_known: impl Fn(&str) -> bool) -> Result<(), Invalid> {
+    let mut keys = fields.entries().map(|(key, _)| key);
+    match keys.find(|key| !is_known(key) && fields.has(key)) {
+        Some(key) => {
+            Err(Invalid::new("unknown field, which may be meant to restrict tools").at(key))
+        }
+        None => Ok(()),
+    }
+}
+
+fn is_about_tools(key: &str) -> bool {
+    let key = key.to_ascii_lowercase();
+    key.contains("tool") || key.contains("abled")
 }
 
 /// Replaces each `mcp_toolset` entry by ordinary tools, and says which server has each.
 pub(crate) fn expand(
     servers: Option<&McpServers>,
     policy: &Policy,
-    entries: Vec<Tool>,
+    named: &[NamedServer],
+    mut entries: Vec<Tool>,
 ) -> Result<(Vec<Tool>, HashMap<String, McpTool>), Invalid> {
+    for (index, NamedServer { name, .. }) in named.iter().enumerate() {
+        listing(servers, name).map_err(|invalid| invalid.at(index).at("mcp_servers"))?;
+        // The connector's first version has no toolsets, and offers every server that is named.
+        let is_its_toolset = |entry: &Tool| entry.fields().text("mcp_server_name") == **name;
+        if !entries.iter().any(is_its_toolset) {
+            let toolset = object! {"type": "mcp_toolset", "mcp_server_name": name};
+            entries.push(Tool::ours(toolset));
+        }
+    }
     let (mut expanded, mut origins) = (Vec::new(), HashMap::new());
     for (index, entry) in entries.into_iter().enumerate() {
         if entry.kind != "mcp_toolset" {
             expanded.push(entry);
             continue;
         }
-        let enabled = enabled_tools(servers, policy, entry.fields());
+        let enabled = enabled_tools(servers, policy, named, entry.fields());
         for (definition, origin) in enabled.map_err(|invalid| invalid.at(index).at("tools"))? {
             origins.insert(definition.name.clone(), origin);
             expanded.push(definition);
@@ -82,15 +132,18 @@ pub(crate) fn expand(
 fn enabled_tools(
     servers: Option<&McpServers>,
     policy: &Policy,
+    named: &[NamedServer],
     entry: &Object,
 ) -> Result<Vec<(Tool, McpTool)>, Invalid> {
     if entry.has("allowed_callers") {
         return Err(Invalid::new("an `mcp_toolset` takes no allowed_callers"));
     }
+    refuse_unknown(entry, |key| key == "tools" || !is_about_tools(key))?;
     let server: String = entry.required("mcp_server_name")?;
     let names = |tools: Vec<Tool>| tools.iter().map(|tool| tool.name.clone()).collect();
     let pinned: Option<HashSet<String>> = entry.optional("tools")?.map(names);
     let settings = |config: &Object| {
+        refuse_unknown(config, |key| matches!(key, "enabled" | "defer_loading"))?;
         Ok((
             config.optional("enabled")?,
             config.optional("defer_loading")?,
@@ -109,6 +162,7 @@ fn enabled_tools(
             config.map_err(|invalid| invalid.at("configs"))?;
         let is_offered = enabled.or(enabled_by_default).unwrap_or(true)
             && pinned.as_ref().is_none_or(|pinned| pinned.contains(name))
+            && !named.iter().any(|entry| entry.hides(&server, name))
             && policy
                 .access(tool.name(), tool.read_only(), tool.destructive())
                 .allowed;
