@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::Serialize;
+use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 use toolcell_checkpoint::{CellStart, ReplyKind};
 
@@ -31,7 +32,42 @@ pub(super) enum Request<'a> {
     Done {
         return_code: i32,
         limit: Option<Limit>,
+        ending: Ending,
     },
+}
+
+/// What a cell leaves besides its output. A script can forge all of it.
+#[derive(Default)]
+pub(super) struct Ending {
+    /// The last expression, if JSON can hold it.
+    pub value: Option<Box<RawValue>>,
+    /// The Python names of the tools whose results the failing code used, nearest first.
+    pub used: Vec<String>,
+    text: String,
+    is_tool_result: bool,
+}
+
+impl Ending {
+    const MOST_USED: usize = 8;
+
+    /// A line each for the tools used, where the value came from and its JSON, and then its text.
+    fn parse(fields: &str) -> Option<Self> {
+        let mut fields = fields.splitn(4, '\n');
+        let used = fields.next()?.split_whitespace().take(Self::MOST_USED);
+        Some(Self {
+            used: used.map(str::to_owned).collect(),
+            is_tool_result: fields.next()? == "tool",
+            // Front ends write it into JSON lines, where a carriage return could forge a line.
+            value: RawValue::from_string(fields.next()?.replace('\r', " ")).ok(),
+            text: fields.next()?.to_owned(),
+        })
+    }
+
+    /// The last expression as text, if the model is to see it after this output.
+    pub(super) fn shown_after(&self, stdout: &str) -> Option<&str> {
+        let is_hidden = self.text.is_empty() || self.is_tool_result && !stdout.is_empty();
+        (!is_hidden).then_some(&self.text)
+    }
 }
 
 pub(super) enum Question<'a> {
@@ -80,10 +116,15 @@ impl<'a> Request<'a> {
                     until: Some((seconds.parse::<f64>().ok()? * 1e9) as u64),
                 });
             }
-            ("done", Some(code), Some(limit)) => {
+            ("done", Some(code), Some(rest)) => {
+                let (limit, ending) = match rest.split_once('\n') {
+                    Some((limit, fields)) => (limit, Ending::parse(fields)?),
+                    None => (rest, Ending::default()),
+                };
                 return Some(Self::Done {
                     return_code: code.parse::<u8>().ok()?.into(),
                     limit: Limit::from_name(limit),
+                    ending,
                 });
             }
             ("call", Some(name), Some(arguments)) => Question::Call { name, arguments },
@@ -189,9 +230,27 @@ mod tests {
             let message = request(&format!("done\n1\n{name}"));
             assert!(matches!(
                 Request::parse(&message),
-                Some(Request::Done { return_code: 1, limit }) if limit == expected
+                Some(Request::Done { return_code: 1, limit, .. }) if limit == expected
             ));
         }
+    }
+
+    #[test]
+    fn an_end_may_carry_a_value_and_the_tools_that_failing_code_used() {
+        let ending = |fields: &str| match Request::parse(&request(&format!("done\n0\n\n{fields}")))
+        {
+            Some(Request::Done { ending, .. }) => ending,
+            _ => panic!("not an end"),
+        };
+        let plain = ending("a b\n\n[1,\r2]\ntwo\nlines");
+        assert_eq!(plain.used, ["a", "b"]);
+        assert_eq!(plain.shown_after("printed"), Some("two\nlines"));
+        assert_eq!(plain.value.unwrap().get(), "[1, 2]");
+
+        let result = ending("\ntool\n{\nseen");
+        assert_eq!(result.shown_after(""), Some("seen"));
+        assert_eq!(result.shown_after("printed"), None);
+        assert!(result.value.is_none());
     }
 
     #[test]

@@ -319,7 +319,9 @@ impl Machine {
                 Some(Request::Sleep { until }) => {
                     break wait(examiner.cell, guest, Some(until), false);
                 }
-                Some(Request::Done { return_code, limit }) => {
+                Some(Request::Done {
+                    return_code, limit, ..
+                }) => {
                     break Outcome::Done { return_code, limit };
                 }
             }
