@@ -7,6 +7,7 @@ use serde::{
     de::{MapAccess, Visitor},
 };
 use serde_json::value::RawValue;
+use toolcell_catalog::Conversions;
 
 use crate::names;
 
@@ -79,6 +80,9 @@ pub struct Binding {
     pub(crate) spread: bool,
     /// The input's key for each argument in order, or `None` for one that was left out.
     pub(crate) keys: Vec<Option<String>>,
+    /// The values that were converted to fit.
+    #[serde(default, skip_serializing_if = "Conversions::is_empty")]
+    pub(crate) conversions: Conversions,
 }
 
 impl Binding {
@@ -104,7 +108,11 @@ impl Binding {
             && named()
                 .zip(&self.keys[positional.len()..])
                 .all(|((name, _), key)| key.as_deref().is_none_or(|key| may_become(name, key)));
-        fits.then(|| self.input(values()))
+        let input = fits.then(|| self.input(values()))?;
+        match self.conversions.is_empty() {
+            true => Some(input),
+            false => self.conversions.apply(&input),
+        }
     }
 
     /// The object of `values` under this binding's keys.

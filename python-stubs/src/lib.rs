@@ -5,6 +5,7 @@ mod arguments;
 mod bind;
 mod convention;
 mod interface;
+mod misfit;
 mod names;
 mod prompt;
 mod render;
@@ -14,6 +15,7 @@ mod stubs;
 #[cfg(test)]
 mod tests;
 mod types;
+mod written;
 
 pub use arguments::{Arguments, Binding};
 pub use convention::Convention;

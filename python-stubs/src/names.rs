@@ -92,6 +92,23 @@ pub(crate) fn assign(wire_names: &[&str], nearest: fn(&str) -> String) -> Vec<St
     names
 }
 
+/// The first of the `known` names that is most like `typed`, and how like: from 0 to 1 by their
+/// letters, and 0.4 more if one holds the other.
+pub(crate) fn closest<'a>(
+    typed: &str,
+    known: impl Iterator<Item = &'a str>,
+) -> Option<(f64, &'a str)> {
+    let simple = |name: &str| format!("{name:.64}").to_lowercase().replace(['_', '-'], "");
+    let typed = simple(typed);
+    let scored = known.map(|name| {
+        let known = simple(name);
+        let overlaps = known.contains(&typed) || typed.contains(&known);
+        let likeness = strsim::normalized_damerau_levenshtein(&typed, &known);
+        (likeness + if overlaps { 0.4 } else { 0.0 }, name)
+    });
+    scored.min_by(|a, b| b.0.total_cmp(&a.0))
+}
+
 /// The names in use in one place.
 #[derive(Default)]
 pub(crate) struct Scope {

@@ -67,6 +67,21 @@ impl Stubs {
             .map(|&position| &self.stubs[position])
     }
 
+    /// The tools that a script may have meant by a name that it does not have: those of the server
+    /// so named, those so named on a server, or else the one whose name is a near miss.
+    #[doc(hidden)]
+    pub fn meant_by(&self, typed: &str) -> Vec<&str> {
+        let is_qualified = |name: &&str| {
+            (name.split_once("__")).is_some_and(|(server, tool)| server == typed || tool == typed)
+        };
+        let qualified = Vec::from_iter(self.names().filter(is_qualified).take(20));
+        if !qualified.is_empty() {
+            return qualified;
+        }
+        let closest = names::closest(typed, self.names());
+        Vec::from_iter(closest.and_then(|(likeness, name)| (likeness >= 0.7).then_some(name)))
+    }
+
     /// The stub of the tool with this name.
     pub fn for_tool(&self, wire_name: &str) -> Option<&Stub> {
         self.by_wire_name

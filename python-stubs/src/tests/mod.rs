@@ -5,6 +5,7 @@ mod binding;
 mod naming;
 mod proportion;
 mod rendering;
+mod slips;
 
 use serde_json::value::RawValue;
 use toolcell_catalog::{Tool, ToolList};

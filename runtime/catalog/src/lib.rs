@@ -14,6 +14,6 @@ mod tool;
 pub use error::{CatalogError, InputError, RankerError, SearchError};
 pub use list::ToolList;
 #[doc(hidden)]
-pub use schema::{References, Target};
+pub use schema::{Conversions, References, Target};
 pub use search::{Fused, Query, Ranker, SearchIndex};
 pub use tool::Tool;

@@ -178,6 +178,18 @@ impl Tool {
         self.0.input.validate(input, &mut { STEPS_PER_CALL })
     }
 
+    /// The changes that lose nothing and give values of `input` the types that the schema names.
+    #[doc(hidden)]
+    pub fn conversions(&self, input: &RawValue) -> crate::Conversions {
+        self.0.input.conversions(input)
+    }
+
+    /// Whether validation holds an input to all of the schema.
+    #[doc(hidden)]
+    pub fn is_fully_enforced(&self) -> bool {
+        self.0.input.warning().is_none()
+    }
+
     /// Whether the input schema refers back to itself, so that inputs can nest without end.
     pub fn is_recursive(&self) -> bool {
         self.0.input.is_recursive()

@@ -4,6 +4,7 @@
 //! first rebuilds it from the parts that are well-formed and safe to run.
 
 mod budget;
+mod conversions;
 mod counted;
 mod explain;
 mod pointer;
@@ -19,7 +20,10 @@ use serde_json::{Value, value::RawValue};
 use toolcell_json::{DuplicateKeys, Tree, strip_whitespace};
 
 use self::counted::Counted;
-pub use self::references::{References, Target};
+pub use self::{
+    conversions::Conversions,
+    references::{References, Target},
+};
 use crate::{
     error::InputError,
     message::{shorten, shorten_to},
@@ -110,6 +114,14 @@ impl Schema {
         self.checker
             .get_or_init(|| self.compile())
             .check(input, budget)
+    }
+
+    pub(crate) fn conversions(&self, input: &RawValue) -> Conversions {
+        let Ok(value) = parse(input, DuplicateKeys::Refuse) else {
+            return Conversions::default();
+        };
+        let steps = STEPS_PER_BYTE * (self.text.get().len() + input.get().len());
+        Conversions::find(&self.tree(), &value, steps)
     }
 
     /// Checks examples one after another. Its validator is not kept, since the tool may get no call.
