@@ -5,6 +5,7 @@
 
 mod cli;
 mod engine;
+mod first_try;
 mod gateway;
 mod library;
 #[cfg(target_os = "linux")]

@@ -52,7 +52,8 @@ pub enum Entry {
 pub struct CellStart {
     pub id: String,
     pub code: Arc<str>,
-    /// The Python names of the tools to define as globals, a line each.
+    /// The Python names of the tools to define as globals, a line each. A first line such as
+    /// `#2` numbers the rules that the cell ran under; without one, they are the first.
     pub globals: String,
     /// Whether `globals` names every tool, so that any other must be removed.
     pub tools_changed: bool,

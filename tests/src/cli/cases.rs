@@ -33,6 +33,16 @@ fn scripts_give_what_cpython_gives() {
     cases::assert_all(&cases::scripts(), |case| fault(case, "", &[]));
 }
 
+/// The added line never runs, but makes the check before the first write read the whole script.
+#[test]
+fn the_check_before_the_first_write_changes_no_script() {
+    let mut scripts = cases::scripts();
+    for case in &mut scripts {
+        case.code += "\nif not __name__: undefined_name\n";
+    }
+    cases::assert_all(&scripts, |case| fault(case, "", &[]));
+}
+
 #[test]
 fn runaway_scripts_end_in_a_result() {
     cases::assert_all(&cases::runaways(), |case| {

@@ -1,14 +1,24 @@
 """Tools as Python sees them. The host binds and checks the arguments; a stub holds only a name."""
 
+import builtins
 import inspect
 import json
 import sys
 import types
+from collections.abc import Callable
 from typing import Any
 
-from . import errors, host, loop, values, versions
+from . import errors, host, loop, rules, source, values, versions
 
 convention = "values"
+# Sees the name of each tool before a call of it is made, and may raise.
+before_call: Callable[[str], None] | None = None
+# The tools that the session has called.
+called: dict[str, None] = {}
+# The tools that are named like a builtin, by the builtin's `id`.
+namesakes: dict[int, "Tool"] = {}
+
+_BUILTINS = frozenset(name for name, value in vars(builtins).items() if callable(value))
 
 
 def _request(verb: str, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -39,7 +49,10 @@ def _explain_unsendable(
 
 
 async def _call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if before_call:
+        before_call(name)
     number = _request("call", name, args, kwargs)
+    called[name] = None
     running = loop.loops.current()
     if running.has_only_the_caller():
         [(_, kind, size)] = host.request("wait\n")
@@ -119,7 +132,7 @@ class _ToolsModule(types.ModuleType):
 
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
-            return host.request("names")
+            return [it for it in host.request("names") if not _leaves_a_builtin(it)]
         if name.startswith("__") or not _describe(name):
             if name == "search_tools":
                 return search_tools
@@ -127,7 +140,7 @@ class _ToolsModule(types.ModuleType):
         return _stubs.get(name) or Tool(name)
 
     def __dir__(self) -> list[str]:
-        return [*self.__all__, "ToolError"]
+        return [*host.request("names"), "ToolError"]
 
 
 MODULE = _ToolsModule("tools", "The tools that this script can call.")
@@ -142,11 +155,33 @@ def define(names: list[str]) -> None:
     for name in names:
         if name not in _stubs:
             _stubs[name] = Tool(name)
-        scope.setdefault(name, _stubs[name])
+        if _leaves_a_builtin(name):
+            _share(name, scope)
+        else:
+            scope.setdefault(name, _stubs[name])
+
+
+def _leaves_a_builtin(name: str) -> bool:
+    return name in _BUILTINS and rules.current >= rules.FORGIVING
+
+
+def _share(name: str, scope: dict[str, Any]) -> None:
+    """Binds the name to the builtin. `namesakes.py` gives the tool to the calls that mean it."""
+    builtin = getattr(builtins, name, None)
+    is_new = id(builtin) not in namesakes
+    namesakes[id(builtin)] = _stubs[name]
+    if is_new and scope.get(name) is _stubs[name]:
+        # A cell under the first rules bound it to the tool, which that cell's functions may need.
+        earlier = [text for text in list(source.cells.values())[:-1] if name in text]
+        if not any("def " in text or "lambda" in text for text in earlier):
+            del scope[name]
+    scope.setdefault(name, builtin)
 
 
 def keep_only(names: list[str]) -> None:
     scope = vars(sys.modules["__main__"])
     for name in _stubs.keys() - names:
+        if name in _BUILTINS:
+            namesakes.pop(id(getattr(builtins, name, None)), None)
         if scope.get(name) is _stubs.pop(name):
             del scope[name]

@@ -4,64 +4,48 @@ import asyncio
 import atexit
 import contextlib
 import errno
-import inspect
 import json
 import sys
+import traceback
 import types
 from typing import Any, NoReturn
 
-from . import calls, host, loop, source, streams, tracebacks, values
-
-_count = 0
+from . import advice, calls, execution, host, loop, rules, source, streams
 
 
 def serve() -> NoReturn:
     sys.argv[:] = ["cell.py"]
     cell = host.request("ready")
     while True:
-        return_code, limit = run(*cell)
-        cell = host.request(f"done\n{return_code}\n{limit}")
+        cell = host.request(run(*cell))
 
 
 def new_namespace() -> None:
-    global _count
-    _count = 0
+    source.cells.clear()
+    calls.called.clear()
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(main).update(asyncio=asyncio, json=json, __builtins__=sys.modules["builtins"])
 
 
-def run(code_size: int, convention: str, tools: list[str], tools_changed: bool) -> tuple[int, str]:
-    """Returns the return code, and the limit that the script failed on or ""."""
-    global _count
-    _count += 1
-    code = host.announced_text(code_size)
-    calls.convention = convention
+def run(code_size: int, convention: str, tools: list[str], tools_changed: bool, number: int) -> str:
+    """Returns the request that reports the cell's end. `number` is that of its rules."""
+    filename = f"cell_{len(source.cells) + 1}.py" if source.cells else "cell.py"
+    source.cells[filename] = host.announced_text(code_size)
+    calls.convention, rules.current = convention, number
     if tools_changed:
         calls.keep_only(tools)
     calls.define(tools)
     streams.restore()
 
-    outcome = _outcome_of(_execute, code, "cell.py" if _count == 1 else f"cell_{_count}.py")
+    script = execution.Execution(filename)
+    outcome = _outcome_of(script.run)
     cleanup = _outcome_of(loop.loops.end_cell, outcome[0] == 0)
     atexit._run_exitfuncs()
+    calls.before_call = None
     streams.flush_files()
     streams.restore()
-    return outcome if outcome[0] else cleanup
-
-
-def _execute(text: str, filename: str) -> None:
-    code = source.compile_cell(text, filename)
-    scope = vars(sys.modules["__main__"])
-    scope["__file__"] = filename
-    returns = source.RETURNED in code.co_names
-    if returns:
-        scope[source.RETURNED] = None
-    if code.co_flags & inspect.CO_COROUTINE:
-        loop.loops.current().run_until_complete(eval(code, scope))
-    else:
-        exec(code, scope)
-    if returns and (returned := scope.pop(source.RETURNED)):
-        print(values.encode(returned[0], spaced=True))
+    return_code, limit = outcome if outcome[0] else cleanup
+    return f"done\n{return_code}\n{limit}{script.ending}"
 
 
 def _outcome_of(function: Any, *args: Any) -> tuple[int, str]:
@@ -77,7 +61,8 @@ def _outcome_of(function: Any, *args: Any) -> tuple[int, str]:
     except BaseException as error:
         try:
             streams.restore()
-            tracebacks.report(error)
+            traceback.print_exception(error, file=sys.stderr)
+            advice.give(error)
         except MemoryError:
             return 1, "memory"
         except BaseException:

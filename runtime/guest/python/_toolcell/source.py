@@ -1,9 +1,11 @@
 """Compiles a script as models write it: fenced, indented, or with a top-level return."""
 
 import ast
+import contextlib
 import keyword
 import linecache
 import re
+import warnings
 from types import CodeType
 from typing import Any
 
@@ -17,14 +19,38 @@ _LONGEST_SCANNED = 20_000
 # The global that a top-level `return` sets, to a tuple of its value or an empty one.
 RETURNED = "__returned__"
 
+# The text of each cell of the session, by its file's name.
+cells: dict[str, str] = {}
+
+
+def normalized(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+
 
 def compile_cell(text: str, filename: str) -> CodeType:
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    text = normalized(text)
     try:
-        return _compile(_remember(text, filename) + _global_declarations(text), filename)
+        return compile_text(remember(text, filename), filename)
     except SyntaxError:
         pass  # Valid scripts never pay for the repairs, and are never changed by them.
+    return compile_code(_with_returns_as_breaks(parse(text, filename)), filename)
 
+
+def compile_text(text: str, filename: str) -> CodeType:
+    return compile_code(text + _global_declarations(text), filename)
+
+
+def compile_tree(tree: ast.Module, text: str, filename: str) -> CodeType:
+    body = _with_returns_as_breaks(tree).body
+    declarations = ast.parse(_global_declarations(text)).body
+    try:
+        return compile_code(ast.Module(body + declarations, []), filename)
+    except SyntaxError:
+        pass  # The declarations may be at fault.
+    return compile_code(tree, filename)
+
+
+def parse(text: str, filename: str) -> ast.Module:
     lines = _without_fences(text.split("\n"))
     first = next((line for line in lines if line.strip() and not line.lstrip().startswith("#")), "")
     margin = first[: len(first) - len(first.lstrip())]
@@ -32,12 +58,17 @@ def compile_cell(text: str, filename: str) -> CodeType:
         line.startswith(margin) or not line.strip() or line.lstrip().startswith("#")
         for line in lines
     ):
-        tree = ast.parse(
-            _remember("\n".join(line.removeprefix(margin) for line in lines), filename), filename
+        return ast.parse(
+            remember("\n".join(line.removeprefix(margin) for line in lines), filename), filename
         )
-    else:
-        tree = _parse_indented(_remember("\n".join(lines), filename), filename)
-    return _compile(_with_returns_as_breaks(tree), filename)
+    return _parse_indented(remember("\n".join(lines), filename), filename)
+
+
+def parse_again(filename: str) -> ast.Module | None:
+    """A cell that has been compiled, or has failed to be. Its warnings have been given."""
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(SyntaxError):
+        return parse(normalized(cells[filename]), filename)
+    return None
 
 
 def _global_declarations(text: str) -> str:
@@ -47,13 +78,15 @@ def _global_declarations(text: str) -> str:
     """
     if len(text) > _LONGEST_SCANNED or not ("for " in text or "while " in text):
         return ""
-    names = set(_NAME.findall(text)) - _NOT_NAMES
-    return f"\n\nif 0:\n def _():\n  global _, {', '.join(names)}\n"
+    names = {"_", *_NAME.findall(text)} - _NOT_NAMES
+    return f"\n\nif 0:\n def _():\n  global {', '.join(names)}\n"
 
 
-def _compile(source: str | ast.Module, filename: str) -> CodeType:
+def compile_code(
+    source: str | ast.Module | ast.Expression, filename: str, mode: str = "exec"
+) -> CodeType:
     code: CodeType = compile(
-        source, filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True
+        source, filename, mode, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True
     )
     return code
 
@@ -71,7 +104,7 @@ def _parse_indented(text: str, filename: str) -> ast.Module:
     return tree
 
 
-def _remember(text: str, filename: str) -> str:
+def remember(text: str, filename: str) -> str:
     """Lets tracebacks and `inspect` show the source."""
     linecache.cache[filename] = (
         len(text),
@@ -132,7 +165,8 @@ def _with_returns_as_breaks(tree: ast.Module) -> ast.Module:
     body = returns.visit(ast.Module(tree.body[start:], [])).body
     if returns.count:
         tree.body[start:] = [ast.While(ast.Constant(True), [*body, ast.Break()], [])]
-    return ast.fix_missing_locations(tree)
+        ast.fix_missing_locations(tree)
+    return tree
 
 
 class _Returns(ast.NodeTransformer):

@@ -10,7 +10,7 @@ import sys
 import weakref
 from typing import Any
 
-from . import advice, calls, cell, errors, host, loop, runner, streams, tracebacks
+from . import advice, calls, cell, errors, host, loop, namesakes, rules, runner, streams, tracebacks
 
 # Exercises the paths that every script takes, so that the interpreter has specialised them.
 _WARM_UP = (
@@ -21,6 +21,7 @@ _WARM_UP = (
 def install(loops: loop.Loops, engine_advice: advice.Adviser) -> None:
     runner.install(loops)
     advice.for_engine = engine_advice
+    namesakes.install()
     streams.install()
     tracebacks.install()
     _let_loads_pass_parsed_values()
@@ -56,6 +57,8 @@ def warm_up() -> None:
         if request.startswith(b"call"):
             unanswered.append(next(numbers))
             answers.append(b"[true,%d]" % unanswered[-1])
+        elif request.startswith(b"screen"):
+            answers.append(b"false")
         else:
             kinds = list(zip(unanswered, itertools.cycle(bodies), strict=False))
             answers.append(json.dumps([(n, kind, len(bodies[kind])) for n, kind in kinds]).encode())
@@ -68,11 +71,11 @@ def warm_up() -> None:
     # Exit handlers run at each cell's end, so the libraries' own must not: the session goes on.
     atexit._clear()
     weakref.finalize._registered_with_atexit = True  # type: ignore[attr-defined]
-    for code in [_WARM_UP, "total = 1 + 1"] * 40:
+    for code in [_WARM_UP, "total = 1 + 1", "print(end='')", "[1, {'a': 2}]"] * 40:
         cell.new_namespace()
         answers.append(code.encode())
-        outcome = cell.run(len(code), "values", ["tool"], False)
-        assert outcome == (0, ""), outcome
+        outcome = cell.run(len(code), "values", ["tool"], False, rules.FORGIVING)
+        assert outcome.startswith("done\n0\n"), outcome
     vars(host).update(real)
     calls.keep_only([])
     cell.new_namespace()

@@ -1,16 +1,15 @@
-"""Tracebacks with the script's frames and not ours, and advice on what is missing."""
+"""Tracebacks with the script's frames and not ours."""
 
 import ast
 import asyncio
 import linecache
 import os
+import re
 import selectors
-import sys
 import traceback
+import warnings
 from collections.abc import Iterable
 from typing import Any
-
-from . import advice
 
 _HIDDEN = (
     __file__.removesuffix("_toolcell/tracebacks.py"),
@@ -32,12 +31,35 @@ def install() -> None:
         )
 
     traceback.StackSummary._extract_from_extended_frame_gen = staticmethod(extract_visible)  # type: ignore[attr-defined]
+    _hide_places_in_asyncio()
+    _hide_places_in_warnings()
 
 
-def report(error: BaseException) -> None:
-    traceback.print_exception(error, file=sys.stderr)
-    if hint := advice.for_error(error):
-        print(hint, file=sys.stderr)
+def _hide_places_in_asyncio() -> None:
+    """The `repr` of a task says where its coroutine and its callbacks are defined."""
+    coroutines, helpers = vars(asyncio.coroutines), vars(vars(asyncio)["format_helpers"])
+    describe, locate = coroutines["_format_coroutine"], helpers["_get_function_source"]
+    place = rf"(?:, defined)? at (?:{'|'.join(map(re.escape, _HIDDEN))}).*"
+
+    def locate_visible(function: Any) -> Any:
+        found = locate(function)
+        return None if found and found[0].startswith(_HIDDEN) else found
+
+    coroutines["_format_coroutine"] = lambda coroutine: re.sub(place, "", describe(coroutine))
+    helpers["_get_function_source"] = locate_visible
+
+
+def _hide_places_in_warnings() -> None:
+    format_warning = warnings.formatwarning
+
+    def format_visible(
+        message: Any, category: type[Warning], filename: str, lineno: int, line: str | None = None
+    ) -> str:
+        if filename.startswith(_HIDDEN):
+            return f"{category.__name__}: {message}\n"
+        return format_warning(message, category, filename, lineno, line)
+
+    warnings.formatwarning = format_visible
 
 
 def describe_deadlock(tasks: Iterable[asyncio.Task[Any]]) -> str:

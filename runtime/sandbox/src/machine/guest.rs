@@ -8,7 +8,7 @@ use std::{
 use rustix::time::{ClockId, clock_gettime};
 use toolcell_checkpoint::{CellStart, ReplyKind};
 
-use super::protocol;
+use super::protocol::{self, Rules};
 use crate::{
     CellResult, Convention, Error, Limit, Limits,
     budget::{INSTANCE_BYTES, Permit},
@@ -27,6 +27,8 @@ pub(super) struct Guest {
     pub permit: Permit,
     /// A message that is to be handled in the next slice, on a worker.
     pub postponed: Option<Message>,
+    /// Of the cell that it runs.
+    pub rules: Rules,
     /// Delivered in the next slice, so that encoding the replies counts as the script's time.
     wake: Option<(u64, Replies)>,
     takes_values: bool,
@@ -40,6 +42,7 @@ impl Guest {
             instance,
             permit,
             postponed: None,
+            rules: Rules::CURRENT,
             wake: None,
             takes_values: false,
             metered_cpu: Duration::ZERO,
@@ -48,6 +51,7 @@ impl Guest {
 
     /// A cell replays under the limits that it was recorded with, unless the policy's are now lower.
     pub(super) fn start_cell(&mut self, start: &CellStart, convention: &str, limits: &Limits) {
+        self.rules = Rules::of(start);
         self.takes_values = matches!(convention.parse(), Ok(Convention::Values));
         let limits = CellLimits {
             memory_bytes: start.memory_bytes.min(limits.memory_mib * MIB),

@@ -10,6 +10,33 @@ use toolcell_checkpoint::{CellStart, ReplyKind};
 use super::marshal;
 use crate::{Limit, engine::Message};
 
+/// What a cell means. A stored cell replays under the rules that it ran under, so any change in
+/// what a script does, or in what its guest asks, needs a new number. `_toolcell/rules.py` lists them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Rules(u32);
+
+impl Rules {
+    pub(super) const CURRENT: Self = Self(2);
+
+    /// Format 1 has no field for the number, so it leads `globals`, after a sign that no name has.
+    const MARK: char = '#';
+
+    pub(super) fn of(start: &CellStart) -> Self {
+        let mark = start.globals.lines().next();
+        let number = mark.and_then(|line| line.strip_prefix(Self::MARK)?.parse().ok());
+        Self(number.unwrap_or(1))
+    }
+
+    /// [`CellStart::globals`] for a cell under these rules.
+    pub(super) fn mark(self, names: &[&str]) -> String {
+        format!("{}{}\n{}", Self::MARK, self.0, names.join("\n"))
+    }
+
+    pub(super) fn converts_arguments(self) -> bool {
+        self.0 >= 2
+    }
+}
+
 pub(super) enum Request<'a> {
     /// A new guest wants its first cell, which the host has already sent.
     Ready,
@@ -71,19 +98,45 @@ impl Ending {
 }
 
 pub(super) enum Question<'a> {
-    Call { name: &'a str, arguments: &'a str },
-    Oversized { bytes: usize },
-    Describe { name: &'a str },
+    Call {
+        name: &'a str,
+        arguments: &'a str,
+    },
+    Oversized {
+        bytes: usize,
+    },
+    Describe {
+        name: &'a str,
+    },
     Names,
-    Search { arguments: &'a str },
+    Search {
+        arguments: &'a str,
+    },
+    /// Whether the tool is read-only and, if not, whether a call in the code may not fit its tool.
+    Screen {
+        name: &'a str,
+        code: &'a str,
+    },
+    /// Why a call can never fit, by an outline of its arguments.
+    Misfit {
+        name: &'a str,
+        outline: &'a str,
+    },
+    /// The tools that an undefined name may stand for.
+    Meant {
+        name: &'a str,
+    },
 }
 
 impl Question<'_> {
     /// Whether the answer may take much longer than a slice. The host's own work cannot be interrupted.
     pub(super) fn is_slow(&self) -> bool {
         match self {
-            Self::Call { arguments, .. } => arguments.len() > 1 << 16,
-            Self::Search { .. } => true,
+            Self::Call {
+                arguments: text, ..
+            }
+            | Self::Screen { code: text, .. } => text.len() > 1 << 16,
+            Self::Search { .. } | Self::Misfit { .. } | Self::Meant { .. } => true,
             Self::Oversized { .. } | Self::Describe { .. } | Self::Names => false,
         }
     }
@@ -130,6 +183,9 @@ impl<'a> Request<'a> {
             ("call", Some(name), Some(arguments)) => Question::Call { name, arguments },
             ("search", Some(_), Some(arguments)) => Question::Search { arguments },
             ("describe", Some(name), _) => Question::Describe { name },
+            ("screen", Some(name), Some(code)) => Question::Screen { name, code },
+            ("misfit", Some(name), Some(outline)) => Question::Misfit { name, outline },
+            ("meant", Some(name), None) => Question::Meant { name },
             ("names", None, None) => Question::Names,
             _ => return None,
         };
@@ -157,9 +213,18 @@ pub(super) fn refused(kind: &str, message: &str) -> Arc<str> {
 }
 
 pub(super) fn cell(start: &CellStart, convention: &str) -> [Arc<[u8]>; 2] {
-    let globals: Vec<&str> = start.globals.lines().collect();
+    let mut globals: Vec<&str> = start.globals.lines().collect();
+    globals.retain(|line| !line.starts_with(Rules::MARK));
+    let Rules(rules) = Rules::of(start);
     [
-        json(&(start.code.len(), convention, globals, start.tools_changed)).into(),
+        json(&(
+            start.code.len(),
+            convention,
+            globals,
+            start.tools_changed,
+            rules,
+        ))
+        .into(),
         start.code.clone().into(),
     ]
 }

@@ -9,7 +9,7 @@ use toolcell_stubs::Arguments;
 
 use super::{
     cell::Cell,
-    protocol::{self, Question},
+    protocol::{self, Question, Rules},
 };
 use crate::{
     Call, Catalog, Hit, Limit, Policy, Query, Tool,
@@ -38,6 +38,7 @@ pub(super) fn globals_for<'a>(code: &'a str, tools: &'a Catalog, all: bool) -> V
 
 pub(super) struct Examiner<'a> {
     pub tools: Catalog,
+    pub rules: Rules,
     pub policy: &'a Policy,
     pub ledger: &'a mut Ledger,
     pub cell: &'a mut Cell,
@@ -86,6 +87,9 @@ impl Examiner<'_> {
             Question::Describe { name } => self.describe(name),
             Question::Names => protocol::json(&self.tools.stubs().names().collect::<Vec<_>>()),
             Question::Search { arguments } => self.search(arguments),
+            Question::Screen { name, code } => self.screen(name, code),
+            Question::Misfit { name, outline } => self.misfit(name, outline),
+            Question::Meant { name } => protocol::json(&self.tools.stubs().meant_by(name)),
         };
         Ok((
             Entry::Answer {
@@ -103,7 +107,10 @@ impl Examiner<'_> {
             .get(name)
             .ok_or_else(|| self.refuse(Refusal::unavailable(name)))?;
         let (binding, input) = Arguments::parse(arguments)
-            .and_then(|arguments| stub.bind(&arguments, tools.convention()))
+            .and_then(|arguments| match self.rules.converts_arguments() {
+                true => stub.bind_converting(&arguments, tools.convention()),
+                false => stub.bind(&arguments, tools.convention()),
+            })
             .map_err(|message| protocol::refused("argument", &message))?;
 
         let tool = stub.tool();
@@ -151,6 +158,18 @@ impl Examiner<'_> {
                 "usage": stub.signature(convention) + &example.unwrap_or_default(),
             })
         }))
+    }
+
+    fn screen(&self, name: &str, code: &str) -> Arc<str> {
+        let stubs = self.tools.stubs();
+        let writer = stubs.get(name).filter(|stub| !stub.tool().read_only());
+        protocol::json(&writer.map(|_| stubs.may_misfit(code, self.tools.convention())))
+    }
+
+    fn misfit(&self, name: &str, outline: &str) -> Arc<str> {
+        let call = (self.tools.stubs().get(name)).zip(Arguments::parse(outline).ok());
+        let convention = self.tools.convention();
+        protocol::json(&call.and_then(|(stub, outline)| stub.misfit(&outline, convention)))
     }
 
     fn search(&self, arguments: &str) -> Arc<str> {

@@ -11,7 +11,7 @@ use super::{
     Machine,
     cell::{Cell, Wait},
     guest::{Guest, Slice, add_note, limit_note},
-    protocol::Request,
+    protocol::{Request, Rules},
     questions::{self, Examiner},
 };
 use crate::{
@@ -118,7 +118,7 @@ impl Machine {
             (self.names_digest.replace(names_digest)).is_some_and(|before| before != names_digest);
         let start = CellStart {
             id,
-            globals: questions::globals_for(&code, &tools, tools_changed).join("\n"),
+            globals: Rules::CURRENT.mark(&questions::globals_for(&code, &tools, tools_changed)),
             code,
             tools_changed,
             names_digest,
@@ -276,6 +276,7 @@ impl Machine {
         let (policy, slice) = (&self.runtime.policy, Slice::begin());
         let mut examiner = Examiner {
             tools: self.control.tools(),
+            rules: guest.rules,
             policy,
             ledger: &mut self.ledger,
             cell,
