@@ -26,7 +26,7 @@ use tokio::{runtime::Handle, sync::watch, time::timeout};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use toolcell::{BoxFuture, Call, Catalog, Reply, Tool, Tools, lock};
 
-use self::supervisor::Server;
+use self::{listing::Listing, supervisor::Server};
 use crate::McpConfig;
 
 /// How long the first list of tools waits for the other servers once one is up.
@@ -52,6 +52,8 @@ struct Shared {
 #[derive(Default)]
 struct Merged {
     catalog: Catalog,
+    /// What it was made from, by the server's position.
+    listings: Vec<Option<Arc<Listing>>>,
     /// From a tool's name here to its server's position and its name there.
     routes: HashMap<String, (usize, String)>,
     clashes: Vec<String>,
@@ -242,7 +244,7 @@ impl McpServers {
     pub(crate) fn overview(&self) -> Vec<Overview> {
         let merged = self.merged();
         let overview = |(position, server): (usize, &Arc<Server>)| {
-            let listing = server.listing();
+            let listing = merged.listings.get(position).cloned().flatten();
             let said = listing.as_ref().map(|listing| listing.introduction.clone());
             let said = said.unwrap_or_default();
             let about = server.config.description.clone().unwrap_or(said.about);
@@ -269,11 +271,11 @@ impl McpServers {
 
 impl Merged {
     fn of(servers: &[Arc<Server>]) -> Self {
-        let listing = |server: &Arc<Server>| server.listing().unwrap_or_default();
-        let listings: Vec<_> = servers.iter().map(listing).collect();
-        let tools = listings
-            .iter()
-            .map(|listing| listing.tools.values().cloned());
+        let listings: Vec<_> = servers.iter().map(|server| server.listing()).collect();
+        let tools = listings.iter().map(|listing| {
+            let tools = listing.iter().flat_map(|listing| listing.tools.values());
+            tools.cloned()
+        });
         let (catalog, left_out) = Catalog::merge_keeping_first(tools);
         let clash = |(position, tool): (usize, Tool)| {
             let name = tool.name();
@@ -283,7 +285,7 @@ impl Merged {
         };
         let mut routes = HashMap::new();
         for (position, listing) in listings.iter().enumerate() {
-            for (own_name, tool) in &listing.tools {
+            for (own_name, tool) in listing.iter().flat_map(|listing| &listing.tools) {
                 routes
                     .entry(tool.name().to_owned())
                     .or_insert((position, own_name.clone()));
@@ -291,6 +293,7 @@ impl Merged {
         }
         Self {
             catalog,
+            listings,
             routes,
             clashes: left_out.into_iter().map(clash).collect(),
         }

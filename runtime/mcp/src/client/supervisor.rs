@@ -312,9 +312,11 @@ impl Server {
         };
         let listed = definitions.map(|definitions| {
             let listing = Listing::new(&self.config, self.defer, introduction, &definitions);
-            self.state
-                .send_modify(|state| state.listing = Some(Arc::new(listing)));
-            self.listings.send_replace(());
+            // In one step, so that whoever has waited for the listing finds it merged.
+            self.state.send_modify(|state| {
+                state.listing = Some(Arc::new(listing));
+                self.listings.send_replace(());
+            });
         });
         if let Ok(()) | Err(ServiceError::McpError(_)) = listed {
             self.state
