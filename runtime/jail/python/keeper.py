@@ -76,7 +76,7 @@ def main() -> None:
         print("\n" + json.dumps(description), flush=True)
         os.close(1)
     finally:
-        os.read(0, 1)
+        os.read(0, 1)  # The end of the lifeline, or the fork server's word that the host has gone.
         remove(sys.argv[1])
 
 

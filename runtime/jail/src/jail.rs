@@ -156,6 +156,7 @@ impl Jail {
             seen_at = Path::new(namespaces::JAIL_FOLDER);
         }
         let settings = json!({
+            "host": std::process::id(),
             "guest": setup.guest,
             "preload": setup.preload,
             "clone": [libc::SYS_clone, if has_namespaces { namespaces::SESSION_FLAGS } else { 0 }],

@@ -25,3 +25,12 @@ assert fails(fcntl.ioctl, 1, termios.TIOCSTI, b"x") and fails(os.mknod, "null", 
 capabilities = ctypes.create_string_buffer(b"\1" * 24, 24)
 assert libc.capget(struct.pack("II", 0x20080522, 0), capabilities) == 0
 assert capabilities.raw == bytes(24) and libc.prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1
+
+# The kernel gives root's programs their capabilities back at an exec, unless it is stopped.
+CAPABILITIES = f"""
+import ctypes
+found = ctypes.create_string_buffer(24)
+assert ctypes.CDLL(None).capget({struct.pack("II", 0x20080522, 0)}, found) == 0
+print(any(found.raw))
+"""
+assert subprocess.check_output([sys.executable, "-c", CAPABILITIES]) == b"False\n"

@@ -67,6 +67,36 @@ async fn nothing_is_left_after_the_host_is_killed() {
 }
 
 #[tokio::test]
+async fn a_fork_of_a_killed_host_keeps_nothing_alive() {
+    if hosts::role().is_some_and(|role| role == "victim") {
+        let session = session("");
+        printed(&session, UNTIDY).await;
+        // SAFETY: the child makes only calls that are safe after a fork.
+        let fork = unsafe {
+            match libc::fork() {
+                0 => libc::_exit(libc::sleep(90) as i32),
+                fork => fork,
+            }
+        };
+        println!("\nforked {fork}");
+        run(&session, "while True: pass").await;
+    }
+    on_every_host(async || {
+        let mut command = hosts::this_test_again("victim");
+        let mut victim = command.stdout(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(victim.stdout.take().unwrap()).lines();
+        let fork = lines.find_map(|line| line.unwrap().strip_prefix("forked ")?.parse().ok());
+        let fork: u32 = fork.unwrap();
+
+        victim.kill().unwrap();
+        victim.wait().unwrap();
+        eventually(|| own_descendants().into_keys().eq([fork]) && temporary_files().is_empty());
+        kill(fork);
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_crash_or_a_kill_is_a_result_and_the_files_stay() {
     on_every_host(async || {
         let session = session("");

@@ -18,6 +18,7 @@ from . import children, session, steps
 
 _LONGEST_MESSAGE = 1 << 17
 _MOST_DESCRIPTORS = 8
+_PIDFD_OPEN = 434  # Some builds of Python lack `os.pidfd_open`.
 
 
 def main() -> NoReturn:
@@ -30,6 +31,7 @@ def main() -> NoReturn:
     os.chdir(os.environ["HOME"])
     os.umask(0o022)
     settings = json.loads(host.recv(_LONGEST_MESSAGE))
+    host_end = _open_end_of(settings["host"])
 
     guest = importlib.import_module(settings["guest"])
     try:
@@ -43,8 +45,17 @@ def main() -> NoReturn:
     except steps.RefusedError as error:
         session.report(host, failed=f"the jail needs seccomp: {error}")
         os._exit(1)
-    rules = session.Rules(settings, guest.serve, _open_descriptors() - {host.fileno(), lifeline})
-    _serve(host, rules)
+    preloaded = _open_descriptors() - {host.fileno(), lifeline, *host_end}
+    _serve(host, lifeline, session.Rules(settings, guest.serve, preloaded, host_end))
+
+
+def _open_end_of(host: int) -> list[int]:
+    """A descriptor that is readable once the host has ended, if the kernel has such.
+
+    Its sockets do not tell, since a fork of the host keeps them open.
+    """
+    descriptor: int = steps.LIBC.syscall(_PIDFD_OPEN, host, 0)
+    return [descriptor] if descriptor >= 0 else []
 
 
 def _leave_threads_behind() -> None:
@@ -60,7 +71,7 @@ def _open_descriptors() -> set[int]:
     return {int(name) for name in names if os.path.lexists(f"/proc/self/fd/{name}")}
 
 
-def _serve(host: socket.socket, rules: session.Rules) -> NoReturn:
+def _serve(host: socket.socket, lifeline: int, rules: session.Rules) -> NoReturn:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     children.adopt_orphans()
     notifier = children.open_notifier()
@@ -70,8 +81,9 @@ def _serve(host: socket.socket, rules: session.Rules) -> NoReturn:
     gc.freeze()  # A collection would make a session copy every page that holds an object.
     session.report(host, ready=os.getpid())
 
-    while True:
-        readable = select.select([host.fileno(), notifier], [], [])[0]
+    host_left_a_fork = False
+    while not host_left_a_fork:
+        readable = select.select([host.fileno(), notifier, *rules.host_end], [], [])[0]
         if notifier in readable:
             ended = children.collect(notifier)
             supervisors -= ended.keys()
@@ -91,8 +103,14 @@ def _serve(host: socket.socket, rules: session.Rules) -> NoReturn:
             reports.close()
             for descriptor in descriptors[1:]:
                 os.close(descriptor)
+        else:
+            host_left_a_fork = any(it in readable for it in rules.host_end)
 
     with contextlib.suppress(ChildProcessError):
         for pid in supervisors:
             os.waitpid(pid, 0)
+    if host_left_a_fork:
+        # The fork holds the lifeline too, so the keeper would wait for it to end.
+        with contextlib.suppress(BrokenPipeError):
+            os.write(lifeline, b".")
     os._exit(0)

@@ -17,7 +17,11 @@ class Rules:
     """What all sessions have in common, made ready once."""
 
     def __init__(
-        self, settings: dict[str, Any], serve: Callable[[int], object], preloaded: set[int]
+        self,
+        settings: dict[str, Any],
+        serve: Callable[[int], object],
+        preloaded: set[int],
+        host_end: list[int],
     ) -> None:
         number, flags = settings["clone"]
         self._clone = [ctypes.c_long(it) for it in (number, flags | signal.SIGCHLD, 0, 0, 0, 0)]
@@ -27,6 +31,7 @@ class Rules:
         self.filters = steps.parse(settings["filters"])
         self.serve = serve
         self.preloaded_descriptors = preloaded - {0, 1, 2}
+        self.host_end = host_end
 
     def fork(self, reports: socket.socket) -> int | None:
         """As `os.fork`, which cannot make a process namespace without forking once more."""
@@ -64,7 +69,7 @@ def supervise(
         listeners = socket.recv_fds(ours, 1, 1)[1] if rules.broker else []
         folders = request["working"], request["temporary"]
         brokers = {it: broker.Broker(it, rules.brokered, folders) for it in listeners}
-        code = _watch(worker, reports, notifier, brokers)
+        code = _watch(worker, reports, notifier, brokers, rules.host_end)
     except BaseException as error:
         report(reports, failed=str(error))
     finally:
@@ -76,16 +81,22 @@ def supervise(
 
 
 def _watch(
-    worker: int, reports: socket.socket, notifier: int, brokers: dict[int, broker.Broker]
+    worker: int,
+    reports: socket.socket,
+    notifier: int,
+    brokers: dict[int, broker.Broker],
+    host_end: list[int],
 ) -> int:
     watched = select.poll()
-    for descriptor in (reports.fileno(), notifier, *brokers):
+    for descriptor in (reports.fileno(), notifier, *brokers, *host_end):
         watched.register(descriptor, select.POLLIN)
     while True:
         for descriptor, events in watched.poll():
             if descriptor == notifier:
                 if (code := children.collect(notifier).get(worker)) is not None:
                     return code
+            elif descriptor in host_end:
+                return -signal.SIGKILL
             elif descriptor not in brokers:
                 if not (number := reports.recv(16)):
                     return -signal.SIGKILL
