@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use serde::Deserialize;
+use toolcell_json::Object;
 
 use crate::Error;
 
@@ -25,6 +26,8 @@ pub struct Config {
     pub upstream_key: Option<String>,
     /// The model to ask for, whichever one a request names.
     pub upstream_model: Option<String>,
+    /// A JSON object, whose fields go into each upstream request that does not set them itself.
+    pub upstream_body: Option<String>,
     /// Whether the upstream understands `defer_loading` and `tool_reference`, which lets a
     /// search load direct tools without changing the cached prompt prefix.
     pub upstream_defers_tools: bool,
@@ -60,6 +63,7 @@ impl Default for Config {
             upstream_api: UpstreamApi::Anthropic,
             upstream_key: None,
             upstream_model: None,
+            upstream_body: None,
             upstream_defers_tools: false,
             upstream_timeout_seconds: 600,
             store: None,
@@ -99,6 +103,14 @@ impl Config {
         })
     }
 
+    pub(crate) fn upstream_defaults(&self) -> Result<Object, Error> {
+        Object::parse(self.upstream_body.as_deref().unwrap_or("{}")).ok_or_else(|| {
+            Error::Config(
+                r#"the upstream body must be a JSON object, such as {"temperature": 0}"#.into(),
+            )
+        })
+    }
+
     /// Checks the settings against each other, without touching the network or the store.
     pub fn validate(&self) -> Result<(), Error> {
         let refuse = |message: String| Err(Error::Config(message));
@@ -118,6 +130,7 @@ impl Config {
         if self.upstream_defers_tools && self.upstream_api != UpstreamApi::Anthropic {
             return refuse("upstream_defers_tools needs an Anthropic upstream".into());
         }
+        self.upstream_defaults()?;
         let counts = [
             ("upstream_timeout_seconds", self.upstream_timeout_seconds),
             ("container_ttl_seconds", self.container_ttl_seconds),
@@ -141,6 +154,8 @@ pub enum UpstreamApi {
     Anthropic,
     /// OpenAI's chat completions, as vLLM, llama.cpp and Ollama serve them.
     OpenAi,
+    /// OpenAI's Responses API.
+    Responses,
 }
 
 impl FromStr for UpstreamApi {
@@ -150,7 +165,10 @@ impl FromStr for UpstreamApi {
         match name {
             "anthropic" => Ok(Self::Anthropic),
             "openai" => Ok(Self::OpenAi),
-            _ => Err(Error::Config("expected `anthropic` or `openai`".into())),
+            "responses" => Ok(Self::Responses),
+            _ => Err(Error::Config(
+                "expected `anthropic`, `openai` or `responses`".into(),
+            )),
         }
     }
 }

@@ -20,7 +20,12 @@ pub fn http_model(url: &str, api: UpstreamApi, key: Option<&str>) -> Result<Arc<
         upstream_key: key.map(Into::into),
         ..Config::default()
     };
-    Ok(Arc::new(HttpUpstream::new(url, &config)?))
+    configured_model(url, &config)
+}
+
+/// As [`http_model`], with all of the `upstream_` settings that concern HTTP.
+pub fn configured_model(url: &str, config: &Config) -> Result<Arc<dyn Model>, Error> {
+    Ok(Arc::new(HttpUpstream::new(url, config)?))
 }
 
 /// The JSON of the keyword search tool, as a model is shown it.

@@ -8,11 +8,21 @@ const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 /// even when a client strips `caller` from the history.
 pub(crate) const PROGRAMMATIC: &str = "toolu_code_";
 
+/// Starts the id of a search that follows signed thinking. Its id says so for good, even if the
+/// client later leaves that thinking out.
+pub(crate) const SEARCH_AFTER_THINKING: &str = "srvtoolu_ref_";
+
 /// An unguessable id: 130 random bits after the prefix.
 pub(crate) fn random(prefix: &str) -> String {
     let mut bytes = [0; 26];
     getrandom::fill(&mut bytes).expect("the system supplies random bytes");
     format!("{prefix}{}", spell(&bytes))
+}
+
+/// Whether `id` has the form that [`random`] gives. Those of Anthropic's API are shorter.
+pub(crate) fn is_random(id: &str) -> bool {
+    let (_, end) = id.rsplit_once('_').unwrap_or_default();
+    end.len() == 26 && end.bytes().all(|byte| ALPHABET.contains(&byte))
 }
 
 /// A 160-bit digest in letters and digits.

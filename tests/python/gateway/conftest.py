@@ -27,6 +27,21 @@ def serve(toolcell_binary, tmp_path, upstream):
         gateway.kill()
 
 
+@pytest.fixture
+def before(serve):
+    """Starts a gateway in front of a provider, and stops the provider after the test."""
+    providers = []
+
+    def start(provider, *flags, **options):
+        providers.append(provider)
+        model = ["--upstream", provider.url, "--upstream-api", provider.api]
+        return serve(*model, *flags, api=None, **options)
+
+    yield start
+    for provider in providers:
+        provider.close()
+
+
 @pytest.fixture(params=["anthropic", "openai"])
 def gateway(request, serve):
     return serve(api=request.param)

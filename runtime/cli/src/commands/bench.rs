@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::{Subcommand, value_parser};
 use toolcell::{Catalog, Policy, Tools};
-use toolcell_gateway::UpstreamApi;
-use toolcell_gateway::embedded::http_model;
+use toolcell_gateway::embedded::configured_model;
+use toolcell_gateway::{Config, UpstreamApi};
 use toolcell_mcp::{McpConfig, McpServers};
 use toolcell_tokens::{
     Assumptions, Bench, Definitions, Live, Mode, Report, Task, Transcripts, qualify_by_server,
@@ -85,7 +85,7 @@ struct Upstream {
     /// Its protocol
     #[arg(
         long,
-        value_name = "anthropic|openai",
+        value_name = "anthropic|openai|responses",
         default_value = "anthropic",
         requires = "upstream"
     )]
@@ -107,6 +107,9 @@ struct Upstream {
         hide_env_values = true
     )]
     upstream_key: Option<String>,
+    /// A JSON object of defaults for the fields of each request
+    #[arg(long, value_name = "JSON", requires = "upstream")]
+    upstream_body: Option<String>,
     /// How often to try each mode of each task
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u16).range(1..), requires = "upstream")]
     trials: u16,
@@ -274,7 +277,11 @@ impl Upstream {
         let Some(url) = &self.upstream else {
             return Ok(None);
         };
-        let model = http_model(url, self.upstream_api, self.upstream_key.as_deref())?;
+        let mut config = Config::default();
+        config.upstream_api = self.upstream_api;
+        config.upstream_key.clone_from(&self.upstream_key);
+        config.upstream_body.clone_from(&self.upstream_body);
+        let model = configured_model(url, &config)?;
         Ok(Some(Live::new(
             model,
             &self.upstream_model,

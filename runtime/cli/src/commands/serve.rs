@@ -27,7 +27,11 @@ pub(crate) struct Args {
     )]
     upstream: Option<String>,
     /// The model server's protocol [default: anthropic]
-    #[arg(long, env = "TOOLCELL_UPSTREAM_API", value_name = "anthropic|openai")]
+    #[arg(
+        long,
+        env = "TOOLCELL_UPSTREAM_API",
+        value_name = "anthropic|openai|responses"
+    )]
     upstream_api: Option<UpstreamApi>,
     /// The model server's key; prefer the variable, as other users can see a flag
     #[arg(
@@ -40,6 +44,14 @@ pub(crate) struct Args {
     /// The model to ask for, whichever one a request names
     #[arg(long, env = "TOOLCELL_UPSTREAM_MODEL", value_name = "NAME")]
     upstream_model: Option<String>,
+    /// A JSON object of defaults for the fields of each upstream request
+    #[arg(
+        long,
+        env = "TOOLCELL_UPSTREAM_BODY",
+        value_name = "JSON",
+        hide_env_values = true
+    )]
+    upstream_body: Option<String>,
     /// The upstream understands defer_loading and tool_reference
     #[arg(long, env = "TOOLCELL_UPSTREAM_DEFERS_TOOLS", value_parser = clap::builder::BoolishValueParser::new())]
     upstream_defers_tools: bool,
@@ -132,6 +144,7 @@ impl Args {
             upstream_api,
             upstream_key,
             upstream_model,
+            upstream_body,
             upstream_timeout_seconds
         );
         prefer_given!(store, policy, mcp, container_ttl_seconds, cached_containers);

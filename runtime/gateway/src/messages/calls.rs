@@ -5,10 +5,9 @@ use toolcell_json::{Object, object};
 
 use super::server_tools::ServerTool;
 use super::toolset::Toolset;
-use super::transcript::Transcript;
 use crate::ids;
 use crate::upstream::ModelTurn;
-use crate::wire::{Block, Call, Invalid, Kind};
+use crate::wire::{Block, Call, Kind};
 
 /// Sub-tools of the hosted service, which a model may call from habit.
 const SUB_TOOLS: [&str; 2] = ["bash_code_execution", "text_editor_code_execution"];
@@ -51,20 +50,26 @@ pub(super) fn sort(
     (blocks, corrections)
 }
 
-/// The transcript with the refused calls added, each answered by its reason.
-pub(super) fn corrected(
-    mut transcript: Transcript,
-    corrections: &[Correction],
-) -> Result<Transcript, Invalid> {
-    for Correction { call, .. } in corrections {
-        let input = call.input().unwrap_or_default();
-        transcript.add_assistant(call.edit(|fields| fields.with("input", &input)))?;
+/// Gives a turn's searches the ids that make them load tools by reference.
+pub(super) fn mark_searches(blocks: &mut [Block]) {
+    for block in blocks {
+        if matches!(ServerTool::called_by(block), Some(ServerTool::Search(_))) {
+            let id = ids::random(ids::SEARCH_AFTER_THINKING);
+            *block = block.edit(|fields| fields.with("id", &id));
+        }
     }
+}
+
+/// The refused calls, each answered by its reason, as state that a transcript can take.
+pub(super) fn correction(corrections: &[Correction]) -> Object {
+    let (mut calls, mut results) = (Vec::new(), Vec::new());
     for Correction { call, reason } in corrections {
+        let input = call.input().unwrap_or_default();
+        calls.push(call.fields().clone().with("input", &input));
         let id = call.as_call().map_or("", |call| &call.id);
-        transcript.add_user(Block::tool_result(ids::for_model(id), reason, true));
+        results.push(Block::tool_result(ids::for_model(id), reason, true));
     }
-    Ok(transcript)
+    object! {"refused": calls, "results": results}
 }
 
 fn for_client(

@@ -65,10 +65,9 @@ impl History {
     pub(super) fn recent_cells(&self) -> &[String] {
         &self.cells[self.cells.len().saturating_sub(MAX_OPEN_CALLS + 1)..]
     }
-}
 
-impl Read for History {
-    fn read(json: &RawValue) -> Result<Self, Invalid> {
+    /// `tools` is the text of the request's list, which is not read yet.
+    pub(super) fn new(json: &RawValue, tools: &str) -> Result<Self, Invalid> {
         let messages: Vec<&RawValue> = serde_json::from_str(json.get())?;
         if messages.is_empty() || messages.len() > MAX_MESSAGES {
             return Err(Invalid::new(format!(
@@ -76,6 +75,8 @@ impl Read for History {
             )));
         }
         let mut reader = Reader::default();
+        reader.history.transcript.has_web_tools =
+            tools.contains("\"web_search_20") || tools.contains("\"web_fetch_20");
         for (index, message) in messages.into_iter().enumerate() {
             let message = Message::read(message).map_err(|invalid| invalid.at(index))?;
             reader.read(index, message)?;
@@ -112,7 +113,13 @@ impl Reader {
             Role::User => self.answering |= !self.unanswered.is_empty(),
         }
         for (position, block) in message.content.iter().enumerate() {
+            let transcript = &mut self.history.transcript;
             let read = match block.name() {
+                _ if message.role == Role::Assistant && transcript.is_upstreams(block) => {
+                    self.server_calls
+                        .extend(block.as_call().map(|call| call.id.clone()));
+                    transcript.add_assistant(block.clone())
+                }
                 kind if NOT_OFFERED.contains(&kind) => Err(Invalid::new(format!(
                     "this gateway does not offer `{kind}`"
                 ))),

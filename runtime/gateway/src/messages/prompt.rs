@@ -5,12 +5,12 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 
 use super::request::Request;
-use super::server_tools::{self, search::NO_MATCH};
+use super::server_tools::{self, code, search::NO_MATCH};
 use super::toolset::Toolset;
 use super::transcript::{CallResult, Exchange, Transcript};
 use crate::catalogs::Cached;
-use crate::wire::{Block, Choice, Message, Parameters, Prompt, Role, Tool, ToolChoice};
-use crate::{ApiError, Config, blocking, ids};
+use crate::wire::{Block, Choice, Kind, Message, Parameters, Prompt, Role, Tool, ToolChoice};
+use crate::{ApiError, Config, UpstreamApi, blocking, ids};
 
 /// What all the prompts of one request share.
 #[derive(Clone)]
@@ -20,6 +20,7 @@ pub(super) struct Prompts {
     tools: Arc<Cached<Toolset>>,
     upstream_model: Option<String>,
     upstream_defers_tools: bool,
+    upstream_signs_thinking: bool,
 }
 
 impl Prompts {
@@ -30,6 +31,7 @@ impl Prompts {
             tools: tools.clone(),
             upstream_model: config.upstream_model.clone(),
             upstream_defers_tools: config.upstream_defers_tools,
+            upstream_signs_thinking: config.upstream_api == UpstreamApi::Anthropic,
         }
     }
 
@@ -40,8 +42,11 @@ impl Prompts {
     fn write(&self, transcript: &Transcript) -> Prompt {
         let mut writer = Writer {
             tools: &self.tools,
-            by_reference: self.upstream_defers_tools,
+            upstream_defers_tools: self.upstream_defers_tools,
+            upstream_signs_thinking: self.upstream_signs_thinking,
+            has_thought: self.parameters.asks_for_thinking,
             found: IndexSet::new(),
+            referred: IndexSet::new(),
             notes: Vec::new(),
         };
         let exchanges = transcript.exchanges();
@@ -60,26 +65,37 @@ impl Prompts {
         };
         Prompt {
             parameters,
-            tools: self.tools(writer.found),
+            tools: self.tools(writer.found, &writer.referred),
+            continues_response: transcript.ends_with_server_result(),
             tool_choice,
             messages,
         }
     }
 
-    fn tools(&self, mut found: IndexSet<String>) -> Vec<Tool> {
+    fn tools(&self, mut found: IndexSet<String>, referred: &IndexSet<String>) -> Vec<Tool> {
         let forced = match self.tool_choice.as_ref().map(|given| &given.choice) {
             Some(Choice::Tool(name)) => Some(name),
             _ => None,
         };
         let (mut tools, deferred) = (self.tools.declared.clone(), &self.tools.deferred);
+        let defer = |name: &String, tool: &Tool| {
+            tool.edit(|fields| fields.with("defer_loading", &(Some(name) != forced)))
+        };
         if self.upstream_defers_tools {
-            tools.extend(deferred.iter().map(|(name, tool)| {
-                tool.edit(|fields| fields.with("defer_loading", &(Some(name) != forced)))
-            }));
+            tools.extend(deferred.iter().map(|(name, tool)| defer(name, tool)));
         } else {
             // In order of discovery, so that each list starts with the one before it.
             found.extend(forced.cloned());
-            tools.extend(found.iter().filter_map(|name| deferred.get(name)).cloned());
+            tools.extend(found.iter().filter_map(|name| match deferred.get(name)? {
+                tool if referred.contains(name) => Some(defer(name, tool)),
+                tool => Some(tool.clone()),
+            }));
+        }
+        // The upstream's sandbox would come as a second tool with the name of ours.
+        if self.tools.is_shown(code::NAME) {
+            for tool in tools.iter_mut().filter(|tool| tool.brings_a_sandbox()) {
+                *tool = tool.edit(|fields| fields.with("allowed_callers", &["direct"]));
+            }
         }
         tools
     }
@@ -87,15 +103,20 @@ impl Prompts {
 
 struct Writer<'a> {
     tools: &'a Toolset,
-    /// Whether the upstream loads a found tool itself, from its `tool_reference`.
-    by_reference: bool,
+    upstream_defers_tools: bool,
+    upstream_signs_thinking: bool,
+    /// Whether thinking is asked for, or the exchanges so far hold some that is signed.
+    has_thought: bool,
     found: IndexSet<String>,
+    /// Those of `found` that were first found by reference.
+    referred: IndexSet<String>,
     /// Text that could not share a result with references, and follows the results instead.
     notes: Vec<Block>,
 }
 
 impl Writer<'_> {
     fn messages(&mut self, exchange: &Exchange) -> Vec<Message> {
+        self.has_thought |= exchange.model.iter().any(Block::is_signed);
         // A model may write an empty text block, but the API refuses to be sent one.
         let said = exchange.model.iter();
         let said = said.filter(|block| block.as_text() != Some(""));
@@ -128,14 +149,21 @@ impl Writer<'_> {
     fn result(&mut self, result: &CallResult) -> Block {
         let search = result.tool_result();
         let block = match search.filter(|search| search.references().next().is_some()) {
-            Some(search) => self.with_found(&result.block, &search.content),
+            Some(search) => {
+                // A tool that joins `tools` voids the signed thinking before it. A deferred one does not.
+                let is_bound = self.upstream_signs_thinking
+                    && result.follows_signed_thinking(self.has_thought);
+                let by_reference = self.upstream_defers_tools || is_bound;
+                self.with_found(&result.block, &search.content, by_reference)
+            }
             None => result.block.clone(),
         };
         block.normalized(&[])
     }
 
     /// A search's result. Direct tools join the prompt's tools; those for scripts are defined here, once.
-    fn with_found(&mut self, result: &Block, content: &[Block]) -> Block {
+    /// With `by_reference`, the upstream loads a direct tool itself, from its `tool_reference`.
+    fn with_found(&mut self, result: &Block, content: &[Block], by_reference: bool) -> Block {
         let (mut direct, mut lines, mut others) = (Vec::new(), Vec::new(), Vec::new());
         let catalog = &self.tools.catalog;
         for block in content {
@@ -144,8 +172,11 @@ impl Writer<'_> {
                 continue;
             };
             let tool = catalog.get(name);
-            let is_new =
-                self.found.insert(name.to_owned()) && tool.is_some_and(|tool| tool.defer_loading());
+            let is_first = self.found.insert(name.to_owned());
+            if is_first && by_reference {
+                self.referred.insert(name.to_owned());
+            }
+            let is_new = is_first && tool.is_some_and(|tool| tool.defer_loading());
             match catalog.python_name(name) {
                 Some(_) if is_new => lines.extend(catalog.definition(name)),
                 Some(function) => lines.push(format!("# {function} is defined above")),
@@ -158,7 +189,7 @@ impl Writer<'_> {
         if !lines.is_empty() {
             lines.insert(0, "In code_execution:".into());
         }
-        if self.by_reference && !direct.is_empty() {
+        if by_reference && !direct.is_empty() {
             self.notes.append(&mut others);
             let definitions = (!lines.is_empty()).then(|| Block::text(&lines.join("\n")));
             self.notes.extend(definitions);
@@ -181,6 +212,7 @@ impl Writer<'_> {
 fn model_block(block: &Block) -> Block {
     match server_tools::call_for_model(block) {
         Some(call) => call.normalized(&["caller"]),
+        None if matches!(**block, Kind::Other(_)) => block.normalized(&[]),
         None => block.normalized(&["caller", "parsed_output"]),
     }
 }

@@ -20,6 +20,8 @@ pub(crate) struct Request {
     pub(super) tool_choice: Option<ToolChoice>,
     pub(super) history: History,
     pub(super) container: ContainerParams,
+    /// Whether the request has web tools and no code execution, so that any container is the upstream's.
+    pub(super) upstream_has_sandbox: bool,
     pub(crate) stream: bool,
     /// Equal for a request and its retry, whether or not either is streamed. Responses are stored
     /// under it, so it must stay the same from release to release.
@@ -56,17 +58,27 @@ impl Request {
             ));
             return Err(error);
         }
-        let (stream, container) = (
+        let (stream, mut container): (bool, ContainerParams) = (
             fields.or_default("stream")?,
             fields.or_default("container")?,
         );
         let messages = fields.remove("messages");
         let fields = fields.without(&["stream", "container"]);
         let ours = ["tools", "tool_choice", "mcp_servers"];
-        let parameters = Parameters::new(fields.clone().without(&ours))?;
+        let mut parameters = Parameters::new(fields.clone().without(&ours))?;
         let messages = messages.ok_or_else(|| Invalid::missing("messages"))?;
-        let history = History::read(&messages).map_err(|invalid| invalid.at("messages"))?;
+        let tools = fields.raw("tools").map_or("", RawValue::get);
+        let history = History::new(&messages, tools).map_err(|invalid| invalid.at("messages"))?;
+        let upstream_has_sandbox =
+            history.transcript.has_web_tools && !tools.contains("\"code_execution_20");
+        if let Some(id) = container
+            .id
+            .take_if(|id| upstream_has_sandbox && !ids::is_random(id))
+        {
+            parameters = parameters.edit(|fields| fields.with("container", &id));
+        }
         Ok(Self {
+            upstream_has_sandbox,
             parameters,
             tools: Arc::new(UnreadTools::of(&fields)?),
             tool_choice: fields.optional("tool_choice")?,

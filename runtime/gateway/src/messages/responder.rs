@@ -180,19 +180,41 @@ impl<'a> Responder<'a> {
 
     /// Adds one turn of the model. Returns how the response ends, unless server tools are to run.
     async fn take_turn(&mut self) -> Result<Option<Object>, ApiError> {
-        let mut corrections = Vec::new();
+        // A correction that the model is shown once, and that the client's history will not have.
+        let mut passing: Option<Object> = None;
         for _ in 0..=CORRECTIONS {
-            let transcript = calls::corrected(self.transcript.clone(), &corrections)?;
+            let mut transcript = self.transcript.clone();
+            if let Some(correction) = &passing {
+                transcript.add_assistant(Block::carrying(correction))?;
+            }
             let turn = self.ask_model(transcript).await?;
             // Some servers report a plain stop for a turn that made calls.
             let stop_reason = turn.summary.stop_reason.as_deref().unwrap_or("end_turn");
             let is_whole = matches!(stop_reason, "tool_use" | "end_turn");
             let policy = self.gateway.runtime.policy();
-            let (blocks, refused) = calls::sort(&turn, is_whole, self.tools, policy);
+            let (mut blocks, refused) = calls::sort(&turn, is_whole, self.tools, policy);
+            if self
+                .transcript
+                .model_blocks()
+                .chain(&turn.content)
+                .any(Block::is_signed)
+            {
+                calls::mark_searches(&mut blocks);
+            }
+            let count = blocks.len();
             blocks.into_iter().try_for_each(|block| self.add(block))?;
+            // Thinking is bound to all that the model saw, so beside it a correction must stay.
+            if let Some(correction) = passing.take()
+                && turn.content.iter().any(Block::is_signed)
+            {
+                self.add(Block::carrying(&correction.with("before", &count)))?;
+            }
 
             let mut ending = stop(stop_reason);
             ending.extend(turn.summary.fields().clone().without(&OUR_FIELDS));
+            if self.request.upstream_has_sandbox {
+                ending.set_some("container", turn.summary.fields().raw("container"));
+            }
             if !is_whole {
                 return Ok(Some(ending));
             } else if self.transcript.awaits_client() {
@@ -201,9 +223,15 @@ impl<'a> Responder<'a> {
             } else if self.transcript.open_call().is_some() {
                 return Ok(None);
             } else if refused.is_empty() {
-                return Ok(Some(ending));
+                // Told `tool_use` with no call to answer, a client would ask for ever.
+                return Ok(Some(ending.with("stop_reason", "end_turn")));
             }
-            corrections = refused;
+            let correction = calls::correction(&refused);
+            if self.transcript.model_blocks().any(Block::is_thinking) {
+                self.add(Block::carrying(&correction))?;
+            } else {
+                passing = Some(correction);
+            }
         }
         Err(ApiError::bad_upstream(
             "The model kept making tool calls that were malformed or not allowed.",

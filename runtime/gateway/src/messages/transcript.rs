@@ -6,8 +6,10 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 use toolcell_json::Object;
 
-use super::server_tools::{self, ServerTool};
-use crate::wire::{Block, Call, Invalid, Kind, Message, Role, ToolResult};
+use super::server_tools::search::{self, Search};
+use super::server_tools::{self, ServerTool, mcp};
+use crate::ids;
+use crate::wire::{Block, Call, Fields, Invalid, Kind, Message, Role, ToolResult};
 
 /// It holds no call that a script made. Cloning it copies no block.
 #[derive(Clone, Default)]
@@ -16,6 +18,8 @@ pub(super) struct Transcript {
     current: Exchange,
     /// A cache breakpoint whose block the model does not see. The script's result takes it over.
     breakpoint: Option<Box<RawValue>>,
+    /// Whether the request has web tools, with which the upstream may run code of its own.
+    pub(super) has_web_tools: bool,
 }
 
 /// One turn of the model, and all that it is sent before its next.
@@ -41,6 +45,15 @@ pub(super) struct CallResult {
 }
 
 impl CallResult {
+    /// Whether its call came after signed thinking. The id tells for a search of ours, and
+    /// `otherwise` for the client's.
+    pub(super) fn follows_signed_thinking(&self, otherwise: bool) -> bool {
+        match self.is_ours {
+            true => self.call_id.starts_with(ids::SEARCH_AFTER_THINKING),
+            false => otherwise,
+        }
+    }
+
     pub(super) fn tool_result(&self) -> Option<&ToolResult> {
         match &*self.block {
             Kind::ToolResult(result) => Some(result),
@@ -64,8 +77,29 @@ impl Exchange {
 }
 
 impl Transcript {
+    /// Whether this is a call or a result of a tool that the upstream ran. It may have the name of ours.
+    pub(super) fn is_upstreams(&self, block: &Block) -> bool {
+        let id = match &**block {
+            Kind::ServerToolUse(call) if Search::named(&call.name).is_none() => &call.id,
+            Kind::ServerResult { name, call_id }
+                if name != mcp::RESULT && name != search::RESULT =>
+            {
+                call_id
+            }
+            _ => return false,
+        };
+        self.has_web_tools && !ids::is_random(id)
+    }
+
     /// Fails for the result of a server tool that does not have that tool's shape.
     pub(super) fn add_assistant(&mut self, block: Block) -> Result<(), Invalid> {
+        if self.is_upstreams(&block) {
+            self.add_said(block.passed_on());
+            return Ok(());
+        }
+        if let Some(state) = block.state().filter(|state| state.has("refused")) {
+            return self.add_correction(&state);
+        }
         if let Some((call_id, mut result)) = server_tools::result_for_model(&block)? {
             let moved = self.breakpoint.take();
             if let Some(breakpoint) = moved.as_deref().or(block.fields().raw("cache_control")) {
@@ -74,11 +108,28 @@ impl Transcript {
             self.add_result(call_id, true, result);
             return Ok(());
         }
+        self.add_said(block);
+        Ok(())
+    }
+
+    fn add_said(&mut self, block: Block) {
         let current = &self.current;
         if !(current.results.is_empty() && current.user.is_empty() && current.system.is_empty()) {
             self.begin_exchange();
         }
         self.current.model.push(block);
+    }
+
+    /// Adds what [`super::calls::correction`] wrote, in front of as many blocks as `before` says.
+    fn add_correction(&mut self, state: &Object) -> Result<(), Invalid> {
+        let (said, before) = (&mut self.current.model, state.get("before").unwrap_or(0));
+        let later = said.split_off(said.len().saturating_sub(before));
+        let mut calls: Vec<Block> = state.required("refused")?;
+        calls.retain(|call| matches!(**call, Kind::ToolUse(_)));
+        calls.into_iter().for_each(|call| self.add_said(call));
+        let results: Vec<Block> = state.required("results")?;
+        results.into_iter().for_each(|result| self.add_user(result));
+        later.into_iter().for_each(|block| self.add_said(block));
         Ok(())
     }
 

@@ -6,10 +6,12 @@ use reqwest::RequestBuilder;
 use toolcell_json::Object;
 
 use super::api::{Api, Form, Reader};
+use super::errors;
+use super::remedy::{Remedies, Remedy};
 use super::turn::TurnBuilder;
 use crate::ApiError;
 use crate::client::Client;
-use crate::wire::{Event, Invalid, Prompt, content};
+use crate::wire::{Block, Event, Invalid, Kind, Message, Prompt, content};
 
 /// Betas for what the gateway does itself. They are not passed on.
 const OUR_BETAS: [&str; 3] = ["code-execution-", "mcp-client-", "message-threads-"];
@@ -41,15 +43,56 @@ impl Api for Messages {
         }
     }
 
-    fn request(&self, prompt: &Prompt, form: Form) -> Result<Object, ApiError> {
+    fn request(&self, prompt: &Prompt, form: &Form) -> Result<Object, ApiError> {
+        let mut prompt = prompt.clone();
+        let plain = form.has(Remedy::NoToolReferences);
+        if plain {
+            for tool in &mut prompt.tools {
+                *tool = tool.edit(|fields| fields.without(&["defer_loading"]));
+            }
+        }
+        prompt.messages.retain_mut(|message| adapt(message, plain));
         let mut request = prompt.to_object();
         request.set_some("stream", form.stream.then_some(true));
         Ok(request)
     }
 
+    fn remedies(&self) -> Remedies {
+        &[
+            (Remedy::NoToolReferences, &["defer_loading"]),
+            (Remedy::NoToolReferences, &["tool_reference"]),
+        ]
+    }
+
     fn read(&self, _: Arc<Prompt>) -> Box<dyn Reader> {
         Box::new(Self)
     }
+}
+
+/// Leaves out the state of another API's turn, which would be refused as forged thinking. With
+/// `plain`, found tools are named in text. False if nothing is left.
+fn adapt(message: &mut Message, plain: bool) -> bool {
+    if !plain && message.content.iter().all(|block| block.state().is_none()) {
+        return true;
+    }
+    let as_text = |block: &Block| match block.as_reference() {
+        Some(name) => Block::text(&format!("Loaded: {name}")),
+        None => block.clone(),
+    };
+    let adapted = |block: &Block| match &**block {
+        Kind::ToolResult(result) if plain && result.references().next().is_some() => {
+            let content: Vec<Block> = result.content.iter().map(as_text).collect();
+            block.edit(|fields| fields.with("content", &content))
+        }
+        _ => block.clone(),
+    };
+    let kept = message
+        .content
+        .iter()
+        .filter(|block| block.state().is_none());
+    let content = kept.map(adapted).collect();
+    *message = Message::of(message.role, content, message.other_fields(&[]));
+    !message.content.is_empty()
 }
 
 impl Reader for Messages {
@@ -74,7 +117,7 @@ impl Reader for Messages {
 
 pub(super) fn read_whole(message: Object, turn: &mut TurnBuilder<'_>) -> Result<(), Invalid> {
     if !message.has("content") {
-        return Err(Invalid::new("it is not a message"));
+        return Err(errors::unexpected("a message", &message));
     }
     start(message, turn)
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use reqwest::RequestBuilder;
 use toolcell_json::Object;
 
+use super::remedy::{Remedies, Remedy};
 use super::turn::TurnBuilder;
 use crate::ApiError;
 use crate::client::Client;
@@ -24,22 +25,27 @@ pub(super) trait Api: Sync {
     fn headers(&self, post: RequestBuilder, key: Option<&str>, client: &Client) -> RequestBuilder;
 
     /// The body to post.
-    fn request(&self, prompt: &Prompt, form: Form) -> Result<Object, ApiError>;
+    fn request(&self, prompt: &Prompt, form: &Form) -> Result<Object, ApiError>;
 
-    /// Whether this refusal asks for the request in its other form: see [`Form::alternative`].
-    fn asks_for_alternative(&self, _refusal: &ApiError) -> bool {
-        false
-    }
+    /// The other forms that servers of this API may ask for.
+    fn remedies(&self) -> Remedies;
 
     /// A reader for the response to `prompt`.
     fn read(&self, prompt: Arc<Prompt>) -> Box<dyn Reader>;
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(super) struct Form {
     pub(super) stream: bool,
-    /// Servers of one API may disagree on a field's name. This chooses the less common one.
-    pub(super) alternative: bool,
+    /// Whether the prompt is only to be counted.
+    pub(super) is_count: bool,
+    pub(super) remedies: Vec<Remedy>,
+}
+
+impl Form {
+    pub(super) fn has(&self, remedy: Remedy) -> bool {
+        self.remedies.contains(&remedy)
+    }
 }
 
 /// Builds a turn from one response.

@@ -39,6 +39,8 @@ fn without_attachments(blocks: &[Block], attachments: &mut usize) -> Vec<Object>
             kept.push(fields.clone().with("content", &content));
         } else if matches!(&*fields.object("source").kind(), "base64" | "url" | "file") {
             *attachments += 1;
+        } else if let Some(state) = block.state() {
+            kept.push(state.with("thinking", &fields.raw("thinking")));
         } else {
             kept.push(fields.clone());
         }

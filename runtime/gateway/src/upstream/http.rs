@@ -1,31 +1,46 @@
 //! A model server reached over HTTP, whichever API it speaks.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::StreamExt;
+use axum::body::Bytes;
 use futures::future::BoxFuture;
-use reqwest::header::CONTENT_TYPE;
-use reqwest::{Response, Url};
-use sse_stream::SseStream;
+use reqwest::header::{CONNECTION, CONTENT_TYPE};
+use reqwest::{RequestBuilder, Response, Url, Version};
+use sse_core::{SseDecoder, SseEvent};
+use toolcell::lock;
 use toolcell_json::{Object, compact, to_text};
 
 use super::api::{Api, Form, Reader};
 use super::errors;
 use super::model::Model;
+use super::remedy::{self, Remedy};
 use super::turn::{ModelTurn, Progress, TurnBuilder};
 use crate::client::Client;
 use crate::wire::{Invalid, Prompt};
 use crate::{ApiError, Config, Error, blocking, error};
 
+/// How many models' remedies are remembered. Clients choose the names.
+const MAX_MODELS: usize = 256;
+/// One event may hold a whole response, or a fetched document.
+const MAX_EVENT_BYTES: NonZeroUsize = NonZeroUsize::new(64 << 20).unwrap();
+
 pub(crate) struct HttpUpstream {
     http: reqwest::Client,
+    /// Opens a new connection for each request.
+    unpooled: reqwest::Client,
+    /// Whether the server has ever left a connection open after a response.
+    keeps_alive: AtomicBool,
     pub(super) endpoint: Url,
     api: &'static dyn Api,
     key: Option<String>,
-    /// Set once the server has refused the usual form of a request and taken the alternative.
-    needs_alternative: AtomicBool,
+    /// The operator's values for fields that a request does not set.
+    defaults: Object,
+    /// By model, the remedies with which the server took a request that it had refused.
+    remedies: Mutex<HashMap<String, Vec<Remedy>>>,
 }
 
 impl HttpUpstream {
@@ -41,18 +56,25 @@ impl HttpUpstream {
                 Error::Config("the upstream must be an http:// or https:// URL".into())
             })?;
         endpoint.set_path(&api.endpoint(endpoint.path().trim_end_matches('/')));
-        let http = toolcell_http::client(&endpoint, |http| {
-            // A redirect would take the key to another host.
-            http.redirect(reqwest::redirect::Policy::none())
-                .connect_timeout(Duration::from_secs(10))
-                .read_timeout(Duration::from_secs(config.upstream_timeout_seconds.into()))
-        });
+        let client = |idle_connections: usize| {
+            let built = toolcell_http::client(&endpoint, |http| {
+                // A redirect would take the key to another host.
+                http.redirect(reqwest::redirect::Policy::none())
+                    .pool_max_idle_per_host(idle_connections)
+                    .connect_timeout(Duration::from_secs(10))
+                    .read_timeout(Duration::from_secs(config.upstream_timeout_seconds.into()))
+            });
+            built.map_err(Error::Config)
+        };
         Ok(Self {
-            http: http.map_err(|reason| Error::Config(format!("cannot set up HTTP: {reason}")))?,
+            http: client(usize::MAX)?,
+            unpooled: client(0)?,
+            keeps_alive: AtomicBool::new(false),
             endpoint,
             api,
             key: config.upstream_key.clone(),
-            needs_alternative: AtomicBool::new(false),
+            defaults: config.upstream_defaults()?,
+            remedies: Mutex::default(),
         })
     }
 
@@ -81,7 +103,12 @@ impl HttpUpstream {
         };
         let mut url = self.endpoint.clone();
         url.set_path(&format!("{}{suffix}", self.endpoint.path()));
-        match self.post(&url, prompt, Form::default(), client).await {
+        let form = Form {
+            is_count: true,
+            ..self.form_for(prompt)
+        };
+        let body = self.write(prompt, form).await?;
+        match self.post(&url, body, client).await {
             Ok(response) => {
                 let count = Object::parse(&response.text().await.map_err(errors::transport)?);
                 Ok(count.filter(|count| count.has("input_tokens")))
@@ -91,51 +118,106 @@ impl HttpUpstream {
         }
     }
 
+    fn form_for(&self, prompt: &Prompt) -> Form {
+        let remedies = lock(&self.remedies).get(&prompt.parameters.model).cloned();
+        Form {
+            remedies: remedies.unwrap_or_default(),
+            ..Form::default()
+        }
+    }
+
+    /// Posts the prompt, and again for as long as a refusal calls for a remedy that changes it.
     async fn ask(
         &self,
         prompt: &Arc<Prompt>,
         client: &Client,
         stream: bool,
     ) -> Result<Response, ApiError> {
-        let post = |alternative| {
-            let form = Form {
-                stream,
-                alternative,
-            };
-            self.post(&self.endpoint, prompt, form, client)
+        let mut form = Form {
+            stream,
+            ..self.form_for(prompt)
         };
-        if !self.needs_alternative.load(Ordering::Relaxed) {
-            match post(false).await {
-                Err(refusal) if self.api.asks_for_alternative(&refusal) => {}
-                outcome => return outcome,
+        let known = form.remedies.len();
+        let mut body = self.write(prompt, form.clone()).await?;
+        let response = loop {
+            let refusal = match self.post(&self.endpoint, body.clone(), client).await {
+                Ok(response) => break response,
+                Err(refusal) => refusal,
+            };
+            let mut more = remedy::called_for(self.api.remedies(), &refusal);
+            more.retain(|remedy| !form.has(*remedy));
+            if more.is_empty() {
+                return Err(refusal);
             }
+            form.remedies.extend(more);
+            let changed = self.write(prompt, form.clone()).await?;
+            if changed == body {
+                return Err(refusal);
+            }
+            body = changed;
+        };
+        if form.remedies.len() > known {
+            let (model, remedies) = (&prompt.parameters.model, form.remedies);
+            tracing::warn!(
+                ?model,
+                ?remedies,
+                "the upstream takes requests only in another form"
+            );
+            let mut learned = lock(&self.remedies);
+            if learned.len() >= MAX_MODELS {
+                learned.clear();
+            }
+            learned.insert(model.clone(), remedies);
         }
-        let response = post(true).await?;
-        self.needs_alternative.store(true, Ordering::Relaxed);
         Ok(response)
     }
 
-    async fn post(
-        &self,
-        url: &Url,
-        prompt: &Arc<Prompt>,
-        form: Form,
-        client: &Client,
-    ) -> Result<Response, ApiError> {
-        let (api, prompt) = (self.api, prompt.clone());
-        let write = move || {
-            api.request(&prompt, form)
-                .map(|body| compact(&to_text(&body)))
+    async fn write(&self, prompt: &Arc<Prompt>, form: Form) -> Result<Bytes, ApiError> {
+        let (api, prompt, defaults) = (self.api, prompt.clone(), self.defaults.clone());
+        let write = move || -> Result<Bytes, ApiError> {
+            let mut body = api.request(&prompt, &form)?;
+            // The endpoints that count refuse sampling parameters.
+            for (key, value) in defaults.entries().filter(|_| !form.is_count) {
+                if !body.has(key) {
+                    body.set(key, value);
+                }
+            }
+            Ok(compact(&to_text(&body)).into())
         };
-        let body = blocking::run(write).await??;
+        blocking::run(write).await?
+    }
+
+    async fn post(&self, url: &Url, body: Bytes, client: &Client) -> Result<Response, ApiError> {
         let post = self.http.post(url.clone());
         let post = post.header(CONTENT_TYPE, "application/json").body(body);
-        let post = api.headers(post, self.key.as_deref(), client);
-        let response = post.send().await.map_err(errors::transport)?;
+        let post = self.api.headers(post, self.key.as_deref(), client);
+        let response = self.send(post).await.map_err(errors::transport)?;
         if response.status().is_success() {
             return Ok(response);
         }
         Err(errors::refusal(response).await)
+    }
+
+    /// A server may close an idle connection just as it is reused. So a request that got no response
+    /// at all is sent once more, on a new connection.
+    async fn send(&self, request: RequestBuilder) -> reqwest::Result<Response> {
+        let request = request.build()?;
+        let may_reuse = self.keeps_alive.load(Ordering::Relaxed);
+        let spare = request.try_clone().filter(|_| may_reuse);
+        let response = match (self.http.execute(request).await, spare) {
+            (Err(error), Some(spare))
+                if error.is_request() && !error.is_connect() && !error.is_timeout() =>
+            {
+                self.unpooled.execute(spare).await?
+            }
+            (outcome, _) => outcome?,
+        };
+        let keeps_alive = match response.headers().get(CONNECTION) {
+            Some(value) => !value.as_bytes().eq_ignore_ascii_case(b"close"),
+            None => response.version() >= Version::HTTP_11,
+        };
+        self.keeps_alive.fetch_or(keeps_alive, Ordering::Relaxed);
+        Ok(response)
     }
 
     /// Some servers quote a key that they refuse.
@@ -177,25 +259,31 @@ async fn read(
 }
 
 async fn read_stream(
-    response: Response,
+    mut response: Response,
     reader: &mut dyn Reader,
     turn: &mut TurnBuilder<'_>,
 ) -> Result<(), ApiError> {
-    let mut events = SseStream::from_bytes_stream(response.bytes_stream());
-    while let Some(event) = events.next().await {
-        let data = event.map_err(errors::stream)?.data.unwrap_or_default();
-        let is_last = match data.trim() {
-            "" => false,
-            "[DONE]" => true,
-            data => {
-                let read = reader.event(errors::object(data)?, turn);
-                read.map_err(Invalid::blame_upstream)?
+    let too_large = |_| ApiError::bad_upstream("The upstream sent an event of more than 64 MiB.");
+    let mut decoder = SseDecoder::with_limit(MAX_EVENT_BYTES);
+    while let Some(mut bytes) = response.chunk().await.map_err(errors::transport)? {
+        while let Some(event) = decoder.next(&mut bytes) {
+            let SseEvent::Message(event) = event.map_err(too_large)? else {
+                continue;
+            };
+            let is_last = match event.data.trim() {
+                "" => false,
+                "[DONE]" => true,
+                data => {
+                    let read = reader.event(errors::object(data)?, turn);
+                    read.map_err(Invalid::blame_upstream)?
+                }
+            };
+            if is_last {
+                // Reading to the end of the body lets the connection be used again.
+                let rest = async { while let Ok(Some(_)) = response.chunk().await {} };
+                let _ = tokio::time::timeout(Duration::from_millis(20), rest).await;
+                return Ok(());
             }
-        };
-        if is_last {
-            // Reading to the end of the body lets the connection be used again.
-            let _ = tokio::time::timeout(Duration::from_millis(20), events.next()).await;
-            return Ok(());
         }
     }
     if reader.has_enough() {

@@ -8,6 +8,7 @@ mod estimate;
 mod http;
 mod model;
 mod openai;
+mod remedy;
 mod turn;
 
 use std::sync::Arc;
@@ -29,6 +30,7 @@ impl HttpUpstream {
         let api: &dyn Api = match config.upstream_api {
             UpstreamApi::Anthropic => &anthropic::Messages,
             UpstreamApi::OpenAi => &openai::ChatCompletions,
+            UpstreamApi::Responses => &openai::Responses,
         };
         Self::with_api(api, url, config)
     }
@@ -93,6 +95,7 @@ mod tests {
             (UpstreamApi::Anthropic, "/v1/", "/v1/messages"),
             (UpstreamApi::Anthropic, "/proxy", "/proxy/v1/messages"),
             (UpstreamApi::Anthropic, "/v1/messages", "/v1/messages"),
+            (UpstreamApi::Responses, "", "/v1/responses"),
             (UpstreamApi::OpenAi, "/", "/v1/chat/completions"),
             (UpstreamApi::OpenAi, "/api/v2", "/api/v2/chat/completions"),
             (

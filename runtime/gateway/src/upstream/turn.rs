@@ -2,9 +2,9 @@
 
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
-use toolcell_json::{Object, compact};
+use toolcell_json::{Object, compact, object};
 
-use crate::wire::{Block, Change, Delta, Fields, Invalid, Kind, Summary};
+use crate::wire::{Block, Change, Delta, Fields, Invalid, Kind, Summary, encode_state};
 
 pub(crate) struct ModelTurn {
     pub(crate) summary: Summary,
@@ -30,6 +30,8 @@ pub(super) struct TurnBuilder<'a> {
     summary: Object,
     content: Vec<Block>,
     open: Option<(Block, Additions)>,
+    /// The last delta of the open block, if it is thinking that the gateway signs.
+    signature: Option<Delta>,
 }
 
 /// What the deltas of a block have brought so far, by field.
@@ -71,9 +73,33 @@ impl<'a> TurnBuilder<'a> {
         }
     }
 
-    /// Whether a block of this type is open.
-    pub(super) fn is_in(&self, kind: &str) -> bool {
-        matches!(&self.open, Some((block, _)) if block.name() == kind)
+    /// Adds to the open text block, or starts one.
+    pub(super) fn add_text(&mut self, text: &str) -> Result<(), Invalid> {
+        self.add("text", text)
+    }
+
+    /// Adds to the open thinking block, or starts one. Its signature will hold `state`.
+    pub(super) fn add_thinking(&mut self, text: &str, state: &Object) -> Result<(), Invalid> {
+        self.add("thinking", text)?;
+        if !text.is_empty() && self.signature.is_none() {
+            let delta = object! {"type": "signature_delta", "signature": encode_state(state)};
+            self.signature = Some(Delta::ours(delta));
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, kind: &str, text: &str) -> Result<(), Invalid> {
+        if text.is_empty() {
+            return Ok(());
+        }
+        if !matches!(&self.open, Some((block, _)) if block.name() == kind) {
+            let mut block = object! {"type": kind}.with(kind, "");
+            block.set_some("signature", (kind == "thinking").then_some(""));
+            self.start_block(Block::ours(block))?;
+        }
+        let delta = object! {"type": format!("{kind}_delta")}.with(kind, text);
+        self.grow_block(&Delta::ours(delta));
+        Ok(())
     }
 
     pub(super) fn start_block(&mut self, block: Block) -> Result<(), Invalid> {
@@ -92,6 +118,9 @@ impl<'a> TurnBuilder<'a> {
     }
 
     pub(super) fn stop_block(&mut self) -> Result<(), Invalid> {
+        if let Some(signature) = self.signature.take() {
+            self.grow_block(&signature);
+        }
         if let Some((block, additions)) = self.open.take() {
             self.content.push(additions.apply(&block)?);
             self.report(|progress| progress.block_stopped());

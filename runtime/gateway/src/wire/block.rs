@@ -168,6 +168,11 @@ impl Block {
         self.fields().get("input")
     }
 
+    /// The same block as one that the gateway only passes on.
+    pub(crate) fn passed_on(&self) -> Self {
+        Self::from_parts(Kind::Other(self.name().into()), self.fields().clone())
+    }
+
     /// Undoes what an SDK does to a block that it sends back: reordered keys and added nulls.
     /// `notes` are fields that were added for the client, and do not affect the block's kind.
     pub(crate) fn normalized(&self, notes: &[&str]) -> Self {

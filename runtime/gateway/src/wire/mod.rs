@@ -7,6 +7,7 @@ mod block;
 mod event;
 mod prompt;
 mod read;
+mod state;
 #[cfg(test)]
 mod tests;
 mod tool;
@@ -16,4 +17,5 @@ pub(crate) use block::{Block, Call, Kind, ToolResult, content, inner_content};
 pub(crate) use event::{Change, Delta, Event, Summary};
 pub(crate) use prompt::{Message, Parameters, Prompt, Role};
 pub(crate) use read::{Fields, Invalid, Read};
+pub(crate) use state::encode_state;
 pub(crate) use tool::{Choice, Tool, ToolChoice};

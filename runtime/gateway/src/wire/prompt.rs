@@ -90,11 +90,14 @@ impl FromFields for ParameterFields {
 }
 
 /// A request for one turn of the model. Our server tools are ordinary tools in it.
+#[derive(Clone)]
 pub(crate) struct Prompt {
     pub(crate) parameters: Parameters,
     pub(crate) tools: Vec<Tool>,
     pub(crate) tool_choice: Option<ToolChoice>,
     pub(crate) messages: Vec<Message>,
+    /// Whether the turn will follow a server tool's result in the client's response.
+    pub(crate) continues_response: bool,
 }
 
 impl Prompt {
@@ -103,6 +106,7 @@ impl Prompt {
             tools: fields.or_default("tools")?,
             tool_choice: fields.optional("tool_choice")?,
             messages: fields.required("messages")?,
+            continues_response: false,
             parameters: Parameters::new(fields.without(&["tools", "tool_choice", "messages"]))?,
         })
     }

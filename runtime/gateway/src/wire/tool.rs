@@ -38,6 +38,11 @@ impl Tool {
         matches!(self.kind.as_str(), "" | "custom")
     }
 
+    /// Whether it is a web tool that Anthropic's API by default calls from a sandbox of its own.
+    pub(crate) fn brings_a_sandbox(&self) -> bool {
+        matches!(self.kind.rsplit_once('_'), Some(("web_search" | "web_fetch", date)) if date >= "20260209")
+    }
+
     pub(crate) fn examples(&self) -> Option<&RawValue> {
         let fields = self.fields();
         fields

@@ -166,10 +166,10 @@ fn reason(error: &ApiError) -> String {
     error.to_string().trim_start_matches(&status).into()
 }
 
-/// The text after the last call or result.
+/// The text after the last call or result. A block of the upstream's state may follow it.
 fn closing_text(blocks: &[Block]) -> String {
     let closing = blocks
-        .rsplit(|block| block.kind != "text")
+        .rsplit(|block| !matches!(&*block.kind, "text" | "redacted_thinking"))
         .next()
         .unwrap_or_default();
     closing.iter().map(|block| &*block.text).collect()

@@ -11,7 +11,7 @@ use toolcell_mcp::McpServers;
 use crate::wire::{Block, Fields, Invalid, Kind, Read, Tool};
 use crate::{ApiError, blocking, ids};
 
-pub(super) const RESULT: &str = "mcp_tool_result";
+pub(crate) const RESULT: &str = "mcp_tool_result";
 
 pub(crate) struct McpTool {
     server: String,

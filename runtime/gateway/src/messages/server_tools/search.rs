@@ -7,7 +7,7 @@ use super::failure::Failure;
 use crate::catalogs::Catalogs;
 use crate::wire::{Block, Fields, Invalid, Tool, inner_content};
 
-pub(super) const RESULT: &str = "tool_search_tool_result";
+pub(crate) const RESULT: &str = "tool_search_tool_result";
 pub(crate) const NO_MATCH: &str = "No tools match. Try other words.";
 const DEFAULT_LIMIT: u64 = 5;
 
@@ -25,7 +25,7 @@ impl Search {
         }
     }
 
-    pub(super) fn named(name: &str) -> Option<Self> {
+    pub(crate) fn named(name: &str) -> Option<Self> {
         [Self::Keywords, Self::Regex]
             .into_iter()
             .find(|search| search.name() == name)

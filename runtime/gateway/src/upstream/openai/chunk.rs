@@ -4,9 +4,21 @@
 //! other types on some servers, and then count as absent.
 
 use serde_json::value::RawValue;
-use toolcell_json::{Object, object};
+use toolcell_json::Object;
 
+use super::state::{Extras, extras};
 use crate::wire::{Block, Fields, Invalid, Read, inner_content};
+
+/// The fields of a message that are read here, or that only a response may have.
+const MESSAGE_FIELDS: [&str; 7] = [
+    "annotations",
+    "audio",
+    "content",
+    "function_call",
+    "refusal",
+    "role",
+    "tool_calls",
+];
 
 /// The first of a chunk's `choices`.
 #[derive(Default)]
@@ -14,6 +26,7 @@ pub(super) struct Choice {
     /// False for a whole message, whose calls are whole too.
     pub(super) is_delta: bool,
     pub(super) parts: Vec<Part>,
+    pub(super) extras: Extras,
     pub(super) calls: Vec<PartialCall>,
     pub(super) finish_reason: String,
     /// The stop sequence that was met, which only vLLM names.
@@ -21,8 +34,8 @@ pub(super) struct Choice {
 }
 
 pub(super) enum Part {
-    /// Its error counts only if the client asked for thinking.
-    Reasoning(Result<String, Invalid>),
+    /// The name of the message's field that it came in, and its text.
+    Reasoning(&'static str, String),
     /// May hold calls that the server's parser missed.
     Text(String),
     Refusal(String),
@@ -33,20 +46,26 @@ pub(super) enum Part {
 #[derive(Default)]
 pub(super) struct PartialCall {
     pub(super) index: Option<u64>,
+    pub(super) id: String,
     pub(super) name: String,
     pub(super) arguments: String,
+    pub(super) extras: Extras,
 }
 
 impl Read for Choice {
     fn read(json: &RawValue) -> Result<Self, Invalid> {
         let choice = Object::read(json)?;
         let is_delta = choice.has("delta");
-        let (parts, calls) = choice.within(if is_delta { "delta" } else { "message" }, |said| {
-            Ok((parts(said)?, said.or_default("tool_calls")?))
+        let key = if is_delta { "delta" } else { "message" };
+        let (parts, calls, extras) = choice.within(key, |said| {
+            let mut extras = extras(said, &MESSAGE_FIELDS);
+            let parts = parts(said, &mut extras)?;
+            Ok((parts, said.or_default("tool_calls")?, extras))
         })?;
         Ok(Self {
             is_delta,
             parts,
+            extras,
             calls,
             finish_reason: choice.or_default("finish_reason")?,
             stop_sequence: choice.get("stop_reason"),
@@ -54,10 +73,16 @@ impl Read for Choice {
     }
 }
 
-fn parts(said: &Object) -> Result<Vec<Part>, Invalid> {
-    let reasoning = said.optional("reasoning_content").transpose();
-    let reasoning = reasoning.unwrap_or_else(|| said.or_default("reasoning"));
-    let mut parts = vec![Part::Reasoning(reasoning)];
+/// Takes the readable reasoning out of `extras`.
+fn parts(said: &Object, extras: &mut Extras) -> Result<Vec<Part>, Invalid> {
+    let reasoning = ["reasoning_content", "reasoning"]
+        .into_iter()
+        .find_map(|field| {
+            let text = extras.get(field)?.as_str()?.to_owned();
+            extras.remove(field);
+            Some(Part::Reasoning(field, text))
+        });
+    let mut parts = Vec::from_iter(reasoning);
     match said.raw("content") {
         Some(list) if list.get().starts_with('[') => {
             parts.extend(said.required::<Vec<Part>>("content")?);
@@ -79,10 +104,9 @@ impl Read for Part {
             "refusal" => Self::Refusal(part.or_default("refusal")?),
             // Mistral's, which holds text parts.
             "thinking" => {
-                let texts = inner_content(&part, "thinking").map(Option::unwrap_or_default);
-                Self::Reasoning(
-                    texts.map(|texts| texts.iter().filter_map(|text| text.as_text()).collect()),
-                )
+                let texts = inner_content(&part, "thinking")?.unwrap_or_default();
+                let text = texts.iter().filter_map(|text| text.as_text()).collect();
+                Self::Reasoning("content", text)
             }
             _ => Self::Other(Block::new(part)?),
         })
@@ -98,21 +122,16 @@ impl Read for PartialCall {
                 Some(json) if !json.starts_with('"') => json.to_owned(),
                 _ => function.or_default("arguments")?,
             };
+            let inner = extras(function, &["name", "arguments"]);
+            let mut extras = extras(&call, &["index", "id", "type", "function"]);
+            extras.extend((!inner.is_empty()).then(|| ("function".to_owned(), inner.into())));
             Ok(Self {
                 index: call.get("index"),
+                id: call.text("id").into_owned(),
+                extras,
                 name: function.or_default("name")?,
                 arguments,
             })
         })
     }
-}
-
-/// A completion's `usage` in the terms of the Messages API, whose input count leaves cached tokens out.
-pub(super) fn usage(usage: &Object) -> Object {
-    let count = |key| usage.get::<u64>(key).unwrap_or(0);
-    let cached: Option<u64> = usage.object("prompt_tokens_details").get("cached_tokens");
-    let input = count("prompt_tokens").saturating_sub(cached.unwrap_or(0));
-    let mut usage = object! {"input_tokens": input, "output_tokens": count("completion_tokens")};
-    usage.set_some("cache_read_input_tokens", cached);
-    usage
 }

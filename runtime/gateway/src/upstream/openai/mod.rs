@@ -1,8 +1,12 @@
-//! OpenAI's chat completions, as it and compatible servers speak them.
+//! OpenAI's two APIs. This file has chat completions, as it and compatible servers speak them.
 
 mod chunk;
+mod content;
 mod reader;
 mod request;
+mod responses;
+mod shared;
+mod state;
 mod text_calls;
 
 use std::sync::Arc;
@@ -10,7 +14,10 @@ use std::sync::Arc;
 use reqwest::RequestBuilder;
 use toolcell_json::Object;
 
+pub(super) use responses::Responses;
+
 use super::api::{Api, Form, Reader};
+use super::remedy::{Remedies, Remedy};
 use crate::ApiError;
 use crate::client::Client;
 use crate::wire::Prompt;
@@ -19,9 +26,7 @@ pub(super) struct ChatCompletions;
 
 impl Api for ChatCompletions {
     fn endpoint(&self, base: &str) -> String {
-        let root = if base.is_empty() { "/v1" } else { base };
-        let root = root.trim_end_matches("/chat/completions");
-        format!("{root}/chat/completions")
+        endpoint(base, "/chat/completions")
     }
 
     /// The client's key is not sent: it is for Anthropic.
@@ -32,21 +37,54 @@ impl Api for ChatCompletions {
         }
     }
 
-    fn request(&self, prompt: &Prompt, form: Form) -> Result<Object, ApiError> {
-        let mut chat = request::translate(prompt, form.stream)?;
-        if form.alternative {
-            let limit = chat.remove("max_tokens");
-            chat.set_some("max_completion_tokens", limit);
-        }
-        Ok(chat)
+    fn request(&self, prompt: &Prompt, form: &Form) -> Result<Object, ApiError> {
+        Ok(request::translate(prompt, form)?)
     }
 
-    /// Local servers know only `max_tokens`, which OpenAI's newer models refuse.
-    fn asks_for_alternative(&self, refusal: &ApiError) -> bool {
-        refusal.status() == 400 && refusal.message.contains("max_completion_tokens")
+    fn remedies(&self) -> Remedies {
+        &[
+            // OpenAI
+            (Remedy::RenameMaxTokens, &["max_completion_tokens"]),
+            (Remedy::NoReasoningWithTools, &["reasoning_effort", "tools"]),
+            (Remedy::OnlyOwnReasoning, &["unknown parameter", "messages"]),
+            (
+                Remedy::NoReasoningOptions,
+                &["unsupported parameter", "reasoning_effort"],
+            ),
+            (
+                Remedy::NoReasoningOptions,
+                &["unrecognized", "reasoning_effort"],
+            ),
+            // Ollama
+            (Remedy::NoReasoningOptions, &["does not support thinking"]),
+            // Chat templates, such as Qwen's and Gemma's
+            (Remedy::SystemAsUser, &["system message", "beginning"]),
+            (Remedy::SystemAsUser, &["roles must alternate"]),
+            (Remedy::AlternateRoles, &["roles must alternate"]),
+            // Mistral
+            (Remedy::SystemAsUser, &["unexpected role 'system'"]),
+            (Remedy::SystemAsUser, &["expected last role", "system"]),
+            (Remedy::AlternateRoles, &["after role 'tool'"]),
+            (Remedy::OnlyOwnReasoning, &["extra_forbidden"]),
+            // Cerebras and Groq
+            (Remedy::OnlyOwnReasoning, &["property", "is unsupported"]),
+            // DeepSeek and Kimi
+            (
+                Remedy::BlankReasoning,
+                &["reasoning_content", "passed back"],
+            ),
+            (Remedy::BlankReasoning, &["reasoning_content", "missing"]),
+            // Gemini
+            (Remedy::StandInSignature, &["missing", "thought_signature"]),
+        ]
     }
 
     fn read(&self, prompt: Arc<Prompt>) -> Box<dyn Reader> {
         Box::new(reader::ChatReader::new(prompt))
     }
+}
+
+fn endpoint(base: &str, path: &str) -> String {
+    let root = if base.is_empty() { "/v1" } else { base };
+    format!("{}{path}", root.trim_end_matches(path))
 }

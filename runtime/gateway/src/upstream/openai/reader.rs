@@ -3,20 +3,27 @@
 
 use std::sync::Arc;
 
-use toolcell_json::{Object, object};
+use toolcell_json::{Object, object, to_text};
 
-use super::chunk::{self, Choice, Part, PartialCall};
+use super::chunk::{Choice, Part, PartialCall};
+use super::shared;
+use super::state::{self, Extras};
 use super::text_calls::TextCalls;
-use crate::ids::{self, portable_name};
 use crate::upstream::api::Reader;
-use crate::upstream::turn::{TurnBuilder, set_arguments};
-use crate::wire::{self, Block, Delta, Fields, Invalid, Prompt};
+use crate::upstream::errors;
+use crate::upstream::turn::TurnBuilder;
+use crate::wire::{self, Block, Fields, Invalid, Prompt};
 
 pub(super) struct ChatReader {
     prompt: Arc<Prompt>,
     started: bool,
     has_choice: bool,
+    has_content: bool,
     text: TextCalls,
+    /// The message's state that is not yet in a block.
+    extras: Extras,
+    /// The JSON of the state that is.
+    carried: String,
     calls: Vec<PartialCall>,
     finish_reason: String,
     stop_sequence: Option<String>,
@@ -25,12 +32,10 @@ pub(super) struct ChatReader {
 
 impl Reader for ChatReader {
     fn whole(&mut self, body: Object, turn: &mut TurnBuilder<'_>) -> Result<(), Invalid> {
-        let not_a_completion = || Invalid::new("it is not a chat completion");
-        if !body.has("choices") {
-            return Err(not_a_completion());
+        if body.or_default::<Vec<Object>>("choices")?.is_empty() {
+            return Err(errors::unexpected("a chat completion", &body));
         }
-        self.event(body, turn)?;
-        self.has_choice.then_some(()).ok_or_else(not_a_completion)
+        self.event(body, turn).map(drop)
     }
 
     fn event(&mut self, chunk: Object, turn: &mut TurnBuilder<'_>) -> Result<bool, Invalid> {
@@ -43,14 +48,24 @@ impl Reader for ChatReader {
             return Ok(false);
         };
         self.has_choice = true;
+        state::join(&mut self.extras, choice.extras);
         for part in choice.parts {
             match part {
-                // A client that did not ask for thinking expects text first.
-                Part::Reasoning(_) if !self.prompt.parameters.asks_for_thinking => {}
-                Part::Reasoning(text) => add(turn, "thinking", &text?)?,
-                Part::Text(text) => add(turn, "text", &self.text.push(&text))?,
-                Part::Refusal(text) => add(turn, "text", &text)?,
-                Part::Other(block) => turn.start_block(block)?,
+                Part::Reasoning(field, text) if self.prompt.parameters.asks_for_thinking => {
+                    turn.add_thinking(&text, &object! {"field": field})?;
+                }
+                Part::Reasoning(field, text) => {
+                    state::join(&mut self.extras, state::one(field, text))
+                }
+                Part::Text(text) => {
+                    let prose = self.text.push(&text);
+                    self.say(&prose, turn)?;
+                }
+                Part::Refusal(text) => self.say(&text, turn)?,
+                Part::Other(block) => {
+                    self.has_content = true;
+                    turn.start_block(block)?;
+                }
             }
         }
         for fragment in choice.calls {
@@ -68,7 +83,9 @@ impl Reader for ChatReader {
     }
 
     fn finish(&mut self, turn: &mut TurnBuilder<'_>) -> Result<(), Invalid> {
-        self.start(None, turn)?;
+        if !self.has_choice {
+            return Err(Invalid::new("its stream has no chat completion"));
+        }
         let has_calls = !self.calls.is_empty();
         let tools = if has_calls {
             &[]
@@ -76,11 +93,17 @@ impl Reader for ChatReader {
             &self.prompt.tools[..]
         };
         let (text, written_calls) = self.text.finish(tools);
-        add(turn, "text", &text)?;
+        self.say(&text, turn)?;
         self.calls.extend(written_calls);
-        let calls: Vec<Block> = self.calls.iter().map(|call| self.tool_use(call)).collect();
+        let made = std::mem::take(&mut self.calls);
+        let state = self.take_state(&made);
+        let state = state.filter(|_| self.has_content || !made.is_empty());
+        let tool_use =
+            |call: &PartialCall| shared::tool_use(&self.prompt, &call.name, &call.arguments);
+        let calls: Vec<Block> = made.iter().map(tool_use).collect();
 
-        let (parameters, usage) = (&self.prompt.parameters, chunk::usage(&self.usage));
+        let parameters = &self.prompt.parameters;
+        let usage = shared::usage(&self.usage, "prompt_tokens", "completion_tokens");
         // Some servers say "stop" for output that the limit cut off.
         let cut_off = calls.last().is_some_and(|call| call.input().is_none())
             && parameters.max_tokens.is_some()
@@ -90,16 +113,14 @@ impl Reader for ChatReader {
             stop_sequence.filter(|met| calls.is_empty() && parameters.stop_sequences.contains(met));
         let stop_reason = match self.finish_reason.as_str() {
             "content_filter" => "refusal",
-            reason if reason == "length" || cut_off => "max_tokens",
+            reason if reason.ends_with("length") || cut_off => "max_tokens",
             _ if !calls.is_empty() => "tool_use",
             _ if stop_sequence.is_some() => "stop_sequence",
             _ => "end_turn",
         };
         let ending = object! {"stop_reason": stop_reason, "stop_sequence": stop_sequence};
         turn.update_message(ending, usage);
-        calls
-            .into_iter()
-            .try_for_each(|call| turn.start_block(call))
+        shared::end_turn(&self.prompt, state, calls, turn)
     }
 }
 
@@ -111,7 +132,10 @@ impl ChatReader {
             prompt,
             started: false,
             has_choice: false,
+            has_content: false,
             text: TextCalls::new(may_call),
+            extras: Extras::new(),
+            carried: String::new(),
             calls: Vec::new(),
             finish_reason: String::new(),
             stop_sequence: None,
@@ -127,7 +151,7 @@ impl ChatReader {
         turn.start_message(object! {"model": model.unwrap_or(&self.prompt.parameters.model)})
     }
 
-    /// Servers omit `index`, reuse it, and omit or renew `id`. So ids are ignored, and a name starts
+    /// Servers omit `index`, reuse it, and omit or renew `id`. So ids tell nothing, and a name starts
     /// a new call unless the call at its index is still being written.
     fn add_fragment(&mut self, fragment: PartialCall, is_delta: bool) {
         let PartialCall { index, name, .. } = &fragment;
@@ -141,37 +165,41 @@ impl ChatReader {
             return self.calls.push(fragment);
         };
         call.arguments.push_str(&fragment.arguments);
+        state::join(&mut call.extras, fragment.extras);
         if call.name.is_empty() {
             call.name = fragment.name;
         }
-    }
-
-    fn tool_use(&self, call: &PartialCall) -> Block {
-        let mut names = self.prompt.tools.iter().map(|tool| &tool.name);
-        let declared = names.find(|name| portable_name(name) == call.name);
-        let name = declared.unwrap_or(&call.name);
-        let mut block = object! {"type": "tool_use", "id": ids::random("toolu_"), "name": name};
-        // Arguments are sometimes encoded twice, and empty for a tool that takes none.
-        let decoded = serde_json::from_str::<String>(&call.arguments).ok();
-        match decoded.as_deref().unwrap_or(&call.arguments).trim() {
-            "" | "null" => set_arguments(&mut block, "{}"),
-            arguments => set_arguments(&mut block, arguments),
+        if call.id.is_empty() {
+            call.id = fragment.id;
         }
-        Block::ours(block)
     }
-}
 
-/// Adds to the open `text` or `thinking` block, or starts one.
-fn add(turn: &mut TurnBuilder<'_>, kind: &str, text: &str) -> Result<(), Invalid> {
-    if text.is_empty() {
-        return Ok(());
+    fn say(&mut self, text: &str, turn: &mut TurnBuilder<'_>) -> Result<(), Invalid> {
+        let is_first = !text.is_empty() && !std::mem::replace(&mut self.has_content, true);
+        if is_first
+            && shared::state_leads(&self.prompt)
+            && let Some(state) = self.take_state(&[])
+        {
+            turn.start_block(state)?;
+        }
+        turn.add_text(text)
     }
-    if !turn.is_in(kind) {
-        let mut block = object! {"type": kind}.with(kind, "");
-        block.set_some("signature", (kind == "thinking").then_some(""));
-        turn.start_block(Block::ours(block))?;
+
+    /// The state that has come since the last block of it, if there is any.
+    fn take_state(&mut self, calls: &[PartialCall]) -> Option<Block> {
+        let message = std::mem::take(&mut self.extras);
+        self.carried += &to_text(&message);
+        let of_call = |call: &PartialCall| {
+            let mut extras = call.extras.clone();
+            // An id that the state refers to must go back with it.
+            if !call.id.is_empty() && self.carried.contains(&to_text(&call.id)) {
+                extras.insert("id".into(), call.id.as_str().into());
+            }
+            extras
+        };
+        let calls: Vec<Extras> = calls.iter().map(of_call).collect();
+        let is_empty = message.is_empty() && calls.iter().all(Extras::is_empty);
+        (!is_empty && shared::takes_state(&self.prompt))
+            .then(|| Block::carrying(&object! {"message": message, "calls": calls}))
     }
-    let delta = object! {"type": format!("{kind}_delta")}.with(kind, text);
-    turn.grow_block(&Delta::ours(delta));
-    Ok(())
 }

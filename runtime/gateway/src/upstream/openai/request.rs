@@ -1,256 +1,190 @@
 //! A prompt as a chat completions request.
 
-use serde_json::value::RawValue;
-use toolcell_json::{Object, compact, object};
+use serde_json::json;
+use toolcell_json::{Object, object};
 
-use crate::ids::{digest, portable_name};
-use crate::wire::{
-    Block, Choice, Fields, Invalid, Kind, Prompt, Role, Tool, ToolChoice, inner_content,
-};
+use super::content::{Part, joined, part, parts, result_parts, unsupported};
+use super::shared::{self, CallIds};
+use super::state::{self, Extras};
+use crate::upstream::api::Form;
+use crate::upstream::remedy::Remedy;
+use crate::wire::{Block, Invalid, Kind, Prompt, Role};
 
-/// Parameters that are translated below or have no counterpart. All others pass through.
-const ANTHROPIC_PARAMETERS: [&str; 12] = [
-    "cache_control",
-    "context_management",
-    "diagnostics",
-    "inference_geo",
-    "metadata",
-    "output_config",
-    "output_format",
-    "service_tier",
-    "speed",
-    "stop_sequences",
-    "system",
-    "thinking",
-];
 /// Fields of a message that have no counterpart. All others pass through.
 const ANTHROPIC_MESSAGE_FIELDS: [&str; 3] = ["cache_control", "clear_at", "output_config"];
 
-pub(super) fn translate(prompt: &Prompt, stream: bool) -> Result<Object, Invalid> {
-    let parameters = prompt.parameters.fields();
-    let mut chat = parameters.clone().without(&ANTHROPIC_PARAMETERS);
-    chat.set_some("stream", stream.then_some(true));
-    chat.set("messages", &messages(prompt)?);
-    if !prompt.tools.is_empty() {
-        let functions: Result<Vec<_>, _> = prompt.tools.iter().map(function).collect();
-        chat.set("tools", &functions?);
-        if let Some(choice) = &prompt.tool_choice {
-            set_tool_choice(&mut chat, choice);
-        }
+pub(super) fn translate(prompt: &Prompt, form: &Form) -> Result<Object, Invalid> {
+    let mut chat = shared::other_parameters(prompt);
+    chat.set_some("stream", form.stream.then_some(true));
+    chat.set("messages", &messages(prompt, form)?);
+    shared::set_tools(&mut chat, prompt, None, |function| {
+        object! {"type": "function", "function": function}
+    })?;
+    chat.set_some("stop", prompt.parameters.fields().raw("stop_sequences"));
+    chat.set_some("user", shared::user(prompt)?);
+    if !form.has(Remedy::NoReasoningOptions) {
+        chat.set_some("reasoning_effort", shared::effort(prompt)?);
     }
-    chat.set_some("stop", parameters.raw("stop_sequences"));
-    let metadata: Object = parameters.or_default("metadata")?;
-    chat.set_some("user", metadata.raw("user_id"));
-    let output: Object = parameters.or_default("output_config")?;
-    chat.set_some("reasoning_effort", output.raw("effort"));
-    let format = parameters.within("output_config", |output| output.optional("format"))?;
-    if let Some(format) = format.or(parameters.optional::<Object>("output_format")?) {
-        let schema = object! {"name": "output", "schema": format.raw("schema")};
+    if let Some(schema) = shared::output_schema(prompt)? {
         let format = object! {"type": "json_schema", "json_schema": schema};
         chat.set("response_format", &format);
     }
-    chat.set_some(
-        "stream_options",
-        stream.then(|| object! {"include_usage": true}),
-    );
+    if form.stream {
+        chat.set("stream_options", &object! {"include_usage": true});
+    }
+    if form.has(Remedy::RenameMaxTokens) {
+        let limit = chat.remove("max_tokens");
+        chat.set_some("max_completion_tokens", limit);
+    }
+    if form.has(Remedy::NoReasoningWithTools) && !prompt.tools.is_empty() {
+        chat.set("reasoning_effort", "none");
+    }
     Ok(chat)
 }
 
-fn messages(prompt: &Prompt) -> Result<Vec<Object>, Invalid> {
-    let mut messages = Vec::new();
+fn messages(prompt: &Prompt, form: &Form) -> Result<Vec<Object>, Invalid> {
+    let (mut messages, mut ids) = (Vec::new(), CallIds::default());
     if let Some(system) = &prompt.parameters.system {
         messages.push(message(Role::System, &parts(system)?, "\n\n"));
     }
     for given in &prompt.messages {
         let mut translated = match given.role {
-            Role::Assistant => vec![assistant_message(&given.content)?],
-            role => input_messages(role, &given.content)?,
+            Role::Assistant => {
+                Vec::from_iter(assistant_message(&given.content, prompt, form, &mut ids)?)
+            }
+            Role::System if form.has(Remedy::SystemAsUser) && !messages.is_empty() => {
+                input_messages(Role::User, &given.content, &ids)?
+            }
+            role => input_messages(role, &given.content, &ids)?,
         };
         if let Some(last) = translated.last_mut() {
             last.extend(given.other_fields(&ANTHROPIC_MESSAGE_FIELDS));
         }
-        messages.append(&mut translated);
+        for next in translated {
+            let is_input = |last: &Object| matches!(&*last.text("role"), "user" | "tool");
+            if form.has(Remedy::AlternateRoles)
+                && next.text("role") == "user"
+                && messages.last().is_some_and(is_input)
+            {
+                messages.push(object! {"role": "assistant", "content": "OK."});
+            }
+            messages.push(next);
+        }
     }
     Ok(messages)
 }
 
-fn function(tool: &Tool) -> Result<Object, Invalid> {
-    let fields = tool.fields();
-    let schema = fields.raw("input_schema");
-    let schema = schema.ok_or_else(|| unsupported("tool", &tool.kind))?;
-    let mut description = tool.description.clone();
-    for example in fields.or_default::<Vec<Box<RawValue>>>("input_examples")? {
-        description += &format!("\nExample input: {}", compact(example.get()));
-    }
-    let name = portable_name(&tool.name);
-    let mut function =
-        object! {"name": name, "description": description.trim_start(), "parameters": schema};
-    function.set_some("strict", fields.raw("strict"));
-    Ok(object! {"type": "function", "function": function})
-}
-
-fn set_tool_choice(chat: &mut Object, given: &ToolChoice) {
-    match &given.choice {
-        Choice::Auto => chat.set("tool_choice", "auto"),
-        Choice::None => chat.set("tool_choice", "none"),
-        Choice::Any => chat.set("tool_choice", "required"),
-        Choice::Tool(name) => {
-            let function = object! {"name": portable_name(name)};
-            let choice = object! {"type": "function", "function": function};
-            chat.set("tool_choice", &choice);
-        }
-        Choice::Other => {}
-    }
-    if given.disable_parallel_tool_use {
-        chat.set("parallel_tool_calls", &false);
-    }
-}
-
-fn assistant_message(blocks: &[Block]) -> Result<Object, Invalid> {
+/// `None` for a turn with neither content nor a call, which some servers refuse.
+fn assistant_message(
+    blocks: &[Block],
+    prompt: &Prompt,
+    form: &Form,
+    ids: &mut CallIds,
+) -> Result<Option<Object>, Invalid> {
+    let (mut extras, mut call_extras) = turn_state(blocks, form);
     let (mut parts, mut calls) = (Vec::new(), Vec::new());
-    let (mut reasoning, mut encrypted) = (String::new(), Vec::new());
     for block in blocks {
-        let fields = block.fields();
         match &**block {
             Kind::Text(text) => parts.push(Part::Text(text.clone())),
-            Kind::Thinking(text) => reasoning += text,
             Kind::ToolUse(call) => {
-                let arguments = compact(fields.raw("input").map_or("{}", RawValue::get));
-                let function = object! {"name": portable_name(&call.name), "arguments": arguments};
-                calls.push(
-                    object! {"id": call_id(&call.id), "type": "function", "function": function},
-                );
+                let mut extras = call_extras.next().unwrap_or_default();
+                ids.keep(&call.id, extras.get("id"));
+                let mut function = shared::function_call(&call.name, block);
+                function.extend(extras.object("function"));
+                if form.has(Remedy::StandInSignature)
+                    && calls.is_empty()
+                    && !extras.has("extra_content")
+                {
+                    let google = object! {"thought_signature": "skip_thought_signature_validator"};
+                    extras.set("extra_content", &object! {"google": google});
+                }
+                let mut made =
+                    object! {"id": ids.get(&call.id), "type": "function", "function": function};
+                made.extend(extras.without(&["function"]));
+                calls.push(made);
             }
-            // OpenRouter's is the one form that chat completions have for it.
-            Kind::Other(name) if name == "redacted_thinking" => {
-                encrypted.push(object! {"type": "reasoning.encrypted", "data": fields.raw("data")});
-            }
+            _ if block.is_thinking() => {}
             // A content part that the client was given as a block.
-            Kind::Other(_) => parts.push(Part::Other(fields.clone())),
+            Kind::Other(_) => parts.push(Part::Other(block.fields().clone())),
             other => return Err(unsupported("block", other.name())),
         }
     }
+    if parts.is_empty() && calls.is_empty() {
+        return Ok(None);
+    }
+    // Thinking that came as a content part. Once it is turned off, only that before a call matters.
+    if let Some(thought) = extras.remove("content")
+        && (prompt.parameters.asks_for_thinking || !calls.is_empty())
+    {
+        let texts = [object! {"type": "text", "text": thought}];
+        parts.insert(
+            0,
+            Part::Other(object! {"type": "thinking", "thinking": texts}),
+        );
+    }
+    if form.has(Remedy::BlankReasoning) {
+        extras.entry("reasoning_content").or_insert(" ".into());
+    }
     let mut message = message(Role::Assistant, &parts, "");
-    message.set_some(
-        "reasoning_content",
-        (!reasoning.is_empty()).then_some(reasoning),
-    );
-    message.set_some(
-        "reasoning_details",
-        (!encrypted.is_empty()).then_some(encrypted),
-    );
+    for (key, value) in &extras {
+        if key.starts_with("reasoning") || !form.has(Remedy::OnlyOwnReasoning) {
+            message.set(key, value);
+        }
+    }
     message.set_some("tool_calls", (!calls.is_empty()).then_some(calls));
-    Ok(message)
+    Ok(Some(message))
+}
+
+/// The fields that go back on a turn's message, and those for each of its calls in order.
+fn turn_state(blocks: &[Block], form: &Form) -> (Extras, std::vec::IntoIter<Object>) {
+    let (mut extras, mut calls) = (Extras::new(), Vec::new());
+    for block in blocks {
+        let carried = block.state().unwrap_or_default();
+        // Another provider's. OpenRouter's is the one form that chat completions have for it.
+        if block.name() == "redacted_thinking"
+            && block.is_signed()
+            && !form.has(Remedy::OnlyOwnReasoning)
+        {
+            let entry = json!({"type": "reasoning.encrypted", "data": block.fields().text("data")});
+            state::join(&mut extras, state::one("reasoning_details", vec![entry]));
+        }
+        if let Kind::Thinking(text) = &**block
+            && !text.is_empty()
+            && (carried.has("field") || !form.has(Remedy::OnlyOwnReasoning))
+        {
+            let field: Option<String> = carried.get("field");
+            let field = field.as_deref().unwrap_or("reasoning_content");
+            state::join(&mut extras, state::one(field, text.as_str()));
+        }
+        state::join(&mut extras, carried.get("message").unwrap_or_default());
+        calls.extend(carried.get::<Vec<Object>>("calls").unwrap_or_default());
+    }
+    (extras, calls.into_iter())
 }
 
 /// Tool results become messages of their own. They hold only text, so their images follow them.
-fn input_messages(role: Role, blocks: &[Block]) -> Result<Vec<Object>, Invalid> {
+fn input_messages(role: Role, blocks: &[Block], ids: &CallIds) -> Result<Vec<Object>, Invalid> {
     let (mut messages, mut rest) = (Vec::new(), Vec::new());
     for block in blocks {
         let Kind::ToolResult(result) = &**block else {
             rest.push(part(block)?);
             continue;
         };
-        let content = parts(&result.content)?;
-        let mark = if result.failed() { "Error: " } else { "" };
-        let (id, text) = (call_id(&result.call_id), joined(&content, "\n"));
-        messages
-            .push(object! {"role": "tool", "tool_call_id": id, "content": format!("{mark}{text}")});
+        let content = result_parts(result)?;
+        let (id, text) = (ids.get(&result.call_id), joined(&content, "\n"));
+        messages.push(object! {"role": "tool", "tool_call_id": id, "content": text});
         rest.extend(content.into_iter().filter(|part| part.text().is_none()));
     }
     messages.extend((!rest.is_empty()).then(|| message(role, &rest, "\n\n")));
     Ok(messages)
 }
 
-/// Text alone is sent as one string, which every server takes.
 fn message(role: Role, parts: &[Part], separator: &str) -> Object {
-    if parts.iter().all(|part| part.text().is_some()) {
-        return object! {"role": role.name(), "content": joined(parts, separator)};
-    }
-    let written = |part: &Part| match part {
+    let content = Part::write_all(parts, separator, |part| match part {
         Part::Text(text) => object! {"type": "text", "text": text},
+        Part::Image(url) => object! {"type": "image_url", "image_url": object! {"url": url}},
+        Part::File(file) => object! {"type": "file", "file": file},
         Part::Other(fields) => fields.clone(),
-    };
-    object! {"role": role.name(), "content": parts.iter().map(written).collect::<Vec<_>>()}
-}
-
-enum Part {
-    Text(String),
-    Other(Object),
-}
-
-impl Part {
-    fn text(&self) -> Option<&str> {
-        match self {
-            Self::Text(text) => Some(text),
-            Self::Other(_) => None,
-        }
-    }
-}
-
-fn parts(blocks: &[Block]) -> Result<Vec<Part>, Invalid> {
-    blocks.iter().map(part).collect()
-}
-
-fn part(block: &Block) -> Result<Part, Invalid> {
-    let fields = block.fields();
-    match &**block {
-        Kind::Text(text) => Ok(Part::Text(text.clone())),
-        kind if kind.name() == "search_result" => {
-            let title: String = fields.or_default("title")?;
-            let source: String = fields.or_default("source")?;
-            let body = inner_text(fields)?;
-            Ok(Part::Text(format!("{title} ({source})\n{body}")))
-        }
-        kind => attachment(kind.name(), &fields.or_default("source")?),
-    }
-}
-
-fn attachment(kind: &str, source: &Object) -> Result<Part, Invalid> {
-    let text = |key| {
-        let text = source.or_default::<String>(key);
-        text.map_err(|invalid| invalid.at(format!("{kind}.source")))
-    };
-    let image = |url| Part::Other(object! {"type": "image_url", "image_url": object! {"url": url}});
-    let data_url = || {
-        Ok::<_, Invalid>(format!(
-            "data:{};base64,{}",
-            text("media_type")?,
-            text("data")?
-        ))
-    };
-    Ok(match (kind, text("type")?.as_str()) {
-        ("image", "base64") => image(data_url()?),
-        ("image", "url") => image(text("url")?),
-        ("document", "text") => Part::Text(text("data")?),
-        ("document", "content") => Part::Text(inner_text(source)?),
-        ("document", "base64") => {
-            let file = object! {"filename": "document.pdf", "file_data": data_url()?};
-            Part::Other(object! {"type": "file", "file": file})
-        }
-        (_, "") => return Err(unsupported("block", kind)),
-        (_, source) => return Err(unsupported(&format!("{kind} source"), source)),
-    })
-}
-
-fn inner_text(holder: &Object) -> Result<String, Invalid> {
-    let blocks = inner_content(holder, "content")?.unwrap_or_default();
-    let texts: Vec<&str> = blocks.iter().filter_map(|block| block.as_text()).collect();
-    Ok(texts.join("\n"))
-}
-
-fn joined(parts: &[Part], separator: &str) -> String {
-    let texts: Vec<&str> = parts.iter().filter_map(Part::text).collect();
-    texts.join(separator)
-}
-
-/// Mistral's chat templates demand exactly nine letters and digits, and no server minds them.
-fn call_id(id: &str) -> String {
-    digest([id])[..9].to_owned()
-}
-
-fn unsupported(what: &str, kind: &str) -> Invalid {
-    Invalid::new(format!(
-        "The {what} type `{kind}` is not available with an OpenAI-compatible upstream."
-    ))
+    });
+    object! {"role": role.name(), "content": content}
 }

@@ -98,9 +98,9 @@ fn read_calls(mut rest: &str, tools: &[Tool]) -> Option<Vec<PartialCall>> {
             let (body, after) = body.split_once("</function>")?;
             let arguments = tagged_arguments(body, tool(name)?)?;
             calls.push(PartialCall {
-                index: None,
                 name: name.to_owned(),
                 arguments,
+                ..PartialCall::default()
             });
             rest = after;
         } else {
@@ -121,9 +121,9 @@ fn read_calls(mut rest: &str, tools: &[Tool]) -> Option<Vec<PartialCall>> {
                     .to_owned();
                 tool(&name)?;
                 calls.push(PartialCall {
-                    index: None,
                     name,
                     arguments,
+                    ..PartialCall::default()
                 });
             }
             rest = &rest[json.len()..];
