@@ -26,6 +26,14 @@ def postgres() -> str:
 
 
 @pytest.fixture
+def s3() -> str:
+    """The URL of a bucket on an S3-compatible server, with its keys."""
+    return os.environ.get("TOOLCELL_TEST_S3") or pytest.skip(
+        "TOOLCELL_TEST_S3 is not set; `.ci/s3.sh start` prints a URL for it"
+    )
+
+
+@pytest.fixture
 def anyio_backend() -> str:
     """Tests marked `anyio` run on asyncio alone."""
     return "asyncio"

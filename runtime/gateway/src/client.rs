@@ -13,3 +13,9 @@ pub(crate) struct Client {
     /// Whether it has sent this request before, if its SDK says.
     pub(crate) is_retry: Option<bool>,
 }
+
+impl Client {
+    pub(crate) fn has_beta(&self, name: &str) -> bool {
+        self.betas.iter().any(|beta| beta == name)
+    }
+}

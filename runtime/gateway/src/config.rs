@@ -35,6 +35,15 @@ pub struct Config {
     pub upstream_timeout_seconds: u32,
     /// A `sqlite:` or `postgres:` URL. The default is a SQLite file in the user's data folder.
     pub store: Option<String>,
+    /// A folder or an `s3://` URL for the bytes of files and skills. The default is a folder
+    /// beside the SQLite file.
+    pub file_store: Option<String>,
+    /// How much the files and skills of one key may take.
+    pub file_quota_mib: u32,
+    /// How long a file is kept at most. Without it, a file that has no expiry of its own stays.
+    pub file_ttl_seconds: Option<u32>,
+    /// Skill folders, or folders of them, which every key may use.
+    pub skills: Vec<PathBuf>,
     /// The keys that clients must present. Empty accepts any client.
     pub api_keys: Vec<String>,
     /// A preset's name or a policy file, for the program that builds the runtime.
@@ -67,6 +76,10 @@ impl Default for Config {
             upstream_defers_tools: false,
             upstream_timeout_seconds: 600,
             store: None,
+            file_store: None,
+            file_quota_mib: 10 << 10,
+            file_ttl_seconds: None,
+            skills: Vec::new(),
             api_keys: Vec::new(),
             policy: None,
             mcp: None,
@@ -135,6 +148,7 @@ impl Config {
             ("upstream_timeout_seconds", self.upstream_timeout_seconds),
             ("container_ttl_seconds", self.container_ttl_seconds),
             ("max_model_turns", self.max_model_turns),
+            ("file_ttl_seconds", self.file_ttl_seconds.unwrap_or(1)),
             ("max_body_mib", self.max_body_mib),
             ("max_concurrent_requests", self.max_concurrent_requests),
         ];

@@ -74,6 +74,14 @@ impl ApiError {
         Self::new(400, message)
     }
 
+    /// Adds the `details.error_code` by which SDKs choose the class of their exception.
+    pub(crate) fn with_code(self, code: &str) -> Self {
+        Self {
+            details: Some(Box::new(object! {"error_code": code})),
+            ..self
+        }
+    }
+
     pub(crate) fn bad_upstream(message: impl Into<String>) -> Self {
         Self::new(502, message)
     }

@@ -35,6 +35,10 @@ pub(crate) fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
     spell(&hasher.finalize())
 }
 
+pub(crate) fn digest_of_bytes(bytes: &[u8]) -> String {
+    spell(&Sha256::digest(bytes))
+}
+
 pub(crate) fn programmatic(call_id: &str) -> String {
     format!("{PROGRAMMATIC}{}", call_id.trim_start_matches("toolu_"))
 }
@@ -58,6 +62,11 @@ pub(crate) fn portable_name(name: &str) -> String {
         .take(55)
         .map(|c| if is_name_character(c) { c } else { '_' });
     format!("{}_{}", readable.collect::<String>(), &digest([name])[..8])
+}
+
+/// Whether the text could be one of our ids. Other text is never looked up, as a database may refuse it.
+pub(crate) fn is_id(text: &str) -> bool {
+    text.len() <= 64 && text.chars().all(is_name_character)
 }
 
 pub(crate) fn is_name_character(c: char) -> bool {

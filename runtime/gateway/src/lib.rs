@@ -8,6 +8,7 @@ mod catalogs;
 mod client;
 mod config;
 mod containers;
+mod database;
 #[doc(hidden)]
 pub mod embedded;
 mod error;
@@ -16,6 +17,7 @@ mod http;
 mod ids;
 mod messages;
 mod metrics;
+mod storage;
 mod upstream;
 mod wire;
 

@@ -1,6 +1,7 @@
 import pytest
 
 from .database import PostgreSQL, SQLite
+from .file_store import Bucket, Folder
 from .process import Gateway
 from .upstream import Upstream
 
@@ -70,6 +71,15 @@ def database(request, tmp_path):
     if request.param == "postgres":
         return request.getfixturevalue("own_postgres")
     return SQLite(tmp_path / "store.db")
+
+
+@pytest.fixture(params=["folder", "bucket"])
+def stored(request, serve, tmp_path):
+    """SQLite with its default folder, or PostgreSQL with a bucket. `start` gives a replica."""
+    if request.param == "folder":
+        return Folder(serve, SQLite(tmp_path / "store.db"))
+    bucket = request.getfixturevalue("s3")
+    return Bucket(serve, request.getfixturevalue("own_postgres"), bucket)
 
 
 @pytest.fixture

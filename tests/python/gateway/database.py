@@ -21,8 +21,8 @@ class SQLite(Database):
         self.path, self.url = path, f"sqlite:{path}"
 
     def ask(self, sql):
-        with closing(sqlite3.connect(self.path)) as connection:
-            return connection.execute(sql).fetchone()[0]
+        with closing(sqlite3.connect(self.path)) as connection, connection:
+            return connection.execute(sql).fetchall()[0][0]
 
     @contextmanager
     def unwritable(self, gateway):

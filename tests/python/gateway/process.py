@@ -28,7 +28,7 @@ class Response:
 def clean_environment():
     """Without the developer's own gateway settings."""
     settings = ("CONFIG", "API_KEYS", "UPSTREAM", "STORE", "POLICY", "MCP", "MAX_", "LOG")
-    prefixes = tuple(f"TOOLCELL_{setting}" for setting in settings)
+    prefixes = (*(f"TOOLCELL_{setting}" for setting in (*settings, "FILE_", "SKILLS")), "AWS_")
     return {name: value for name, value in os.environ.items() if not name.startswith(prefixes)}
 
 
@@ -44,7 +44,11 @@ class Gateway:
     def __init__(self, binary, folder, *flags, store=None, env=None):
         self.store = store or f"sqlite:{folder}/store.db"
         self.command = [binary, "serve", "--store", self.store, *map(str, flags)]
-        self.env = clean_environment() | (env or {})
+        # On PostgreSQL, files would otherwise go to the developer's own data folder.
+        files = (
+            {"TOOLCELL_FILE_STORE": f"{folder}/files"} if self.store.startswith("postgres") else {}
+        )
+        self.env = clean_environment() | files | (env or {})
         self.log = folder / f"{uuid.uuid4()}.log"
         self.port = 0
         self.start()

@@ -12,6 +12,16 @@ TOOLS = [
 ]
 
 
+def check_described(document, method, route, response):
+    operation = document["paths"][route][method.lower()]
+    failure = document["components"]["responses"]["Error"]
+    described = operation["responses"][str(response.status)] if response.status < 300 else failure
+    if content := described.get("content", {}).get("application/json"):
+        jsonschema.validate(
+            response.json, content["schema"] | {"components": document["components"]}
+        )
+
+
 class Session:
     def __init__(self, gateway, **setup):
         self.gateway, self.path = gateway, "/v1/sessions"
@@ -22,15 +32,7 @@ class Session:
     def send(self, method, path, body=None, **options):
         response = self.gateway.send(method, self.path + path, body, **options)
         route = re.sub(r"session_\w+", "{id}", re.sub("files/.*", "files/{path}", self.path + path))
-        operation = self.document["paths"][route][method.lower()]
-        failure = self.document["components"]["responses"]["Error"]
-        described = (
-            operation["responses"][str(response.status)] if response.status < 300 else failure
-        )
-        if content := described.get("content", {}).get("application/json"):
-            jsonschema.validate(
-                response.json, content["schema"] | {"components": self.document["components"]}
-            )
+        check_described(self.document, method, route, response)
         return response
 
     def run(self, code, **fields):

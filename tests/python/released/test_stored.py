@@ -8,6 +8,7 @@ import time
 from contextlib import closing
 
 import pytest
+from gateway.chat import sdk
 from gateway.database import PostgreSQL, psql
 from gateway.process import Gateway
 from gateway.upstream import Upstream, text
@@ -88,3 +89,10 @@ def test_a_stored_session_goes_on(opened):
     gateway.restart()
     step = gateway.send("POST", f"{session}/cells", {"code": "print(n, open('given.txt').read())"})
     assert step.json["result"]["stdout"] == "41 données\n"
+
+
+@each_release
+def test_a_migrated_store_takes_files(opened):
+    files = sdk(opened[0]).files
+    uploaded = files.upload(file=("a.txt", b"data"))
+    assert list(files.list()) == [uploaded]

@@ -66,6 +66,23 @@ pub(crate) struct Args {
         hide_env_values = true
     )]
     store: Option<String>,
+    /// A folder or s3://BUCKET/PREFIX for files and skills [default: a folder beside the SQLite file]
+    #[arg(
+        long,
+        env = "TOOLCELL_FILE_STORE",
+        value_name = "DIR|URL",
+        hide_env_values = true
+    )]
+    file_store: Option<String>,
+    /// How much the files and skills of one key may take [default: 10240]
+    #[arg(long, env = "TOOLCELL_FILE_QUOTA_MIB", value_name = "N")]
+    file_quota_mib: Option<u32>,
+    /// How long a file is kept at most [default: until it is deleted]
+    #[arg(long, env = "TOOLCELL_FILE_TTL_SECONDS", value_name = "N")]
+    file_ttl_seconds: Option<u32>,
+    /// A skill's folder, or a folder of them, which every key may use; repeat it for more
+    #[arg(long, env = "TOOLCELL_SKILLS", value_name = "DIR")]
+    skills: Vec<PathBuf>,
     /// A key that clients must present; repeat it, or separate keys by commas
     #[arg(
         long = "api-key",
@@ -154,6 +171,10 @@ impl Args {
             max_concurrent_requests,
             shutdown_seconds
         );
+        prefer_given!(file_store, file_quota_mib, file_ttl_seconds);
+        if !self.skills.is_empty() {
+            config.skills = self.skills;
+        }
         config.upstream_defers_tools |= self.upstream_defers_tools;
         if !self.api_keys.is_empty() {
             config.api_keys = self

@@ -7,10 +7,8 @@
 mod aliases;
 mod cache;
 mod container;
-mod database;
 mod loaded;
 mod shared;
-mod sql;
 mod state;
 mod store;
 
@@ -27,20 +25,23 @@ pub(crate) use state::{StoredPending, read_stored};
 use store::Store;
 
 use crate::catalogs::Catalogs;
+use crate::database::Pool;
+use crate::ids::is_id;
 use crate::metrics::Metrics;
-use crate::{ApiError, Config, Error, blocking, ids};
+use crate::{ApiError, Config, blocking, ids};
 
 pub(crate) struct Containers(Arc<Shared>);
 
 impl Containers {
-    pub(crate) async fn new(
+    pub(crate) fn new(
         config: &Config,
+        pool: Pool,
         runtime: Runtime,
         metrics: Arc<Metrics>,
-    ) -> Result<Self, Error> {
+    ) -> Self {
         let time_to_live = Duration::from_secs(config.container_ttl_seconds.into());
         let shared = Arc::new(Shared {
-            store: Store::open(config.store.as_deref()).await?,
+            store: Store::new(pool),
             cache: Cache::new(config.cached_containers as usize, time_to_live),
             catalogs: Catalogs::new(runtime.clone()),
             runtime,
@@ -49,7 +50,7 @@ impl Containers {
         });
         let reclaimer = Arc::downgrade(&shared);
         shared.runtime.add_reclaimer(reclaimer);
-        Ok(Self(shared))
+        Self(shared)
     }
 
     pub(crate) fn catalogs(&self) -> &Catalogs {
@@ -176,8 +177,4 @@ impl Containers {
     pub(crate) async fn close(&self) {
         self.0.store.close().await;
     }
-}
-
-fn is_id(text: &str) -> bool {
-    text.len() <= 64 && text.chars().all(ids::is_name_character)
 }

@@ -2,14 +2,11 @@
 //!
 //! The table `containers` has each container's head, and `steps` has a row for each of its commits.
 
-use std::io;
-use std::time::Duration;
-
 use tokio::sync::Mutex;
 
-use super::sql::Value::{Bytes, Int, Text};
-use super::sql::{Pool, Transaction, Value};
-use crate::{Error, ids};
+use crate::database::Value::{Bytes, Int, Text};
+use crate::database::{Pool, Transaction, Value, in_time};
+use crate::ids;
 
 pub(super) struct Store {
     pool: Pool,
@@ -53,11 +50,11 @@ const MOVE_ALIAS: &str = "INSERT INTO aliases (name, container) VALUES ($1, $2)
      ON CONFLICT (name) DO UPDATE SET container = excluded.container";
 
 impl Store {
-    pub(super) async fn open(url: Option<&str>) -> Result<Self, Error> {
-        Ok(Self {
-            pool: super::database::connect(url).await?,
+    pub(super) fn new(pool: Pool) -> Self {
+        Self {
+            pool,
             checking: Mutex::default(),
-        })
+        }
     }
 
     pub(super) async fn head(
@@ -255,10 +252,4 @@ async fn write(transaction: &mut Transaction, commit: &Commit) -> sqlx::Result<b
         transaction.execute(MOVE_ALIAS, &[Text(alias), id]).await?;
     }
     Ok(true)
-}
-
-/// A database that stops answering is treated as down, since TCP takes minutes to report it.
-async fn in_time<T>(query: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
-    let outcome = tokio::time::timeout(Duration::from_secs(20), query).await;
-    outcome.map_err(io::Error::from)?
 }

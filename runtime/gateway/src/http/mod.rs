@@ -1,8 +1,12 @@
 //! The HTTP server.
 
+mod files;
+mod form;
 mod guard;
 mod messages;
+mod query;
 mod sessions;
+mod skills;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -101,7 +105,7 @@ impl Server {
         tokio::select! {
             () = drained => {}
             () = out_of_time => {}
-            () = app.gateway.containers.maintain() => {}
+            () = app.gateway.maintain() => {}
         }
     }
 }
@@ -129,6 +133,8 @@ fn router(app: App) -> Router {
         .route("/v1/messages", post(messages::create))
         .route("/v1/messages/count_tokens", post(messages::count_tokens))
         .merge(sessions::routes())
+        .merge(files::routes())
+        .merge(skills::routes())
         .route("/health", get(health))
         .route("/metrics", get(metrics))
         .route("/openapi.json", get(openapi))

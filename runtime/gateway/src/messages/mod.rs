@@ -3,6 +3,7 @@
 //! What the model is sent is a function of the request's tools and history alone. That keeps the
 //! prompt's prefix stable from turn to turn, and lets any replica serve any request.
 
+mod attachments;
 mod attempts;
 mod calls;
 mod history;
@@ -71,6 +72,7 @@ pub(crate) async fn count_tokens(
     let tools = checked_tools(gateway, &request).await?;
     let prompts = Prompts::new(&gateway.config, &request, &tools);
     let prompt = prompts.build(request.history.transcript).await?;
+    let prompt = attachments::inline(gateway, &client.owner, prompt).await?;
     upstream.count_tokens(prompt, client).await
 }
 

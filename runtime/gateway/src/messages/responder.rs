@@ -12,7 +12,7 @@ use super::server_tools::code::{self, Answers, Outcome};
 use super::server_tools::{ServerTool, mcp};
 use super::toolset::Toolset;
 use super::transcript::Transcript;
-use super::{calls, retries};
+use super::{attachments, calls, retries};
 use crate::ApiError;
 use crate::catalogs::Cached;
 use crate::client::Client;
@@ -241,6 +241,7 @@ impl<'a> Responder<'a> {
     async fn ask_model(&mut self, transcript: Transcript) -> Result<ModelTurn, ApiError> {
         let prompts = Prompts::new(&self.gateway.config, self.request, self.tools);
         let prompt = prompts.build(transcript).await?;
+        let prompt = attachments::inline(self.gateway, &self.client.owner, prompt).await?;
         let is_streamed = self.recipient.events.is_some();
         let progress = is_streamed.then_some(&mut self.output as &mut dyn Progress);
         let started = Instant::now();

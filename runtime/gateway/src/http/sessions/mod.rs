@@ -6,8 +6,6 @@ mod tools;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use axum::extract::Path;
-use axum::extract::rejection::PathRejection;
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::response::IntoResponse;
@@ -18,6 +16,7 @@ use toolcell::{Call, Hit, Query, Reply, ToolResult};
 use toolcell_json::{Object, compact, object, to_text};
 
 use super::guard::{Admitted, App};
+use super::query::{Params, params};
 use crate::catalogs::Cached;
 use crate::containers::{Container, IfInterrupted};
 use crate::error::parse;
@@ -31,7 +30,6 @@ const SETUP: &str = "setup";
 const ATTEMPTS: u32 = 4;
 
 type Answer = Result<Json<Object>, ApiError>;
-type Params<T> = Result<Path<T>, PathRejection>;
 
 pub(super) fn routes() -> Router<App> {
     Router::new()
@@ -389,12 +387,6 @@ async fn commit(mut container: Container<'_>, before: &[Call]) -> Result<Object,
     let step = steps::describe(&container).await?;
     steps::commit(&mut container, before, &step).await?;
     Ok(step)
-}
-
-fn params<T>(params: Params<T>) -> Result<T, ApiError> {
-    params
-        .map(|Path(params)| params)
-        .map_err(|rejection| ApiError::invalid(rejection.body_text()))
 }
 
 fn not_found() -> ApiError {

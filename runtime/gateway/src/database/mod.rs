@@ -1,5 +1,7 @@
 //! Opening and migrating SQLite or PostgreSQL.
 
+mod sql;
+
 use std::fs::{DirBuilder, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,24 +12,56 @@ use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions};
 use sqlx::{ConnectOptions, Executor, SqlSafeStr};
 
-use super::sql::{BEGIN_ON_POSTGRES, Pool};
+use sql::BEGIN_ON_POSTGRES;
+pub(crate) use sql::{Pool, Transaction, Value, in_time};
+
 use crate::Error;
 
-const SQLITE_MIGRATIONS: &[&str] = &[include_str!("../../migrations/sqlite/1_containers.sql")];
-const POSTGRES_MIGRATIONS: &[&str] = &[include_str!("../../migrations/postgres/1_containers.sql")];
+const IN_MEMORY: &str = "sqlite::memory:";
+const SQLITE_MIGRATIONS: &[&str] = &[
+    include_str!("../../migrations/sqlite/1_containers.sql"),
+    FILES,
+];
+const POSTGRES_MIGRATIONS: &[&str] = &[
+    include_str!("../../migrations/postgres/1_containers.sql"),
+    FILES,
+];
+const FILES: &str = include_str!("../../migrations/2_files.sql");
 
-pub(super) async fn connect(url: Option<&str>) -> Result<Pool, Error> {
-    let pool = match url.map(|url| (url, url.split(':').next())) {
-        None => sqlite(sqlite_file(&default_path()?)?).await,
-        Some((url @ "sqlite::memory:", _)) => sqlite(url.parse().map_err(failed)?).await,
-        Some((url, Some("sqlite"))) => {
-            let options: SqliteConnectOptions = url.parse().map_err(failed)?;
-            sqlite(sqlite_file(options.get_filename())?).await
-        }
-        Some((url, Some("postgres" | "postgresql"))) => {
-            postgres(url.parse().map_err(failed)?).await
-        }
-        Some(_) => return Err(failed("its URL must start with sqlite: or postgres:")),
+/// Where the store is.
+pub(crate) enum Location {
+    Memory,
+    File(PathBuf),
+    Postgres(Box<PgConnectOptions>),
+}
+
+impl Location {
+    pub(crate) fn of(url: Option<&str>) -> Result<Self, Error> {
+        Ok(match url.map(|url| (url, url.split(':').next())) {
+            None => {
+                let folder = data_folder();
+                let folder =
+                    folder.ok_or_else(|| failed("this user has no data folder; pass --store"))?;
+                Self::File(folder.join("gateway.db"))
+            }
+            Some((IN_MEMORY, _)) => Self::Memory,
+            Some((url, Some("sqlite"))) => {
+                let options: SqliteConnectOptions = url.parse().map_err(failed)?;
+                Self::File(options.get_filename().to_owned())
+            }
+            Some((url, Some("postgres" | "postgresql"))) => {
+                Self::Postgres(Box::new(url.parse().map_err(failed)?))
+            }
+            Some(_) => return Err(failed("its URL must start with sqlite: or postgres:")),
+        })
+    }
+}
+
+pub(crate) async fn connect(location: &Location) -> Result<Pool, Error> {
+    let pool = match location {
+        Location::Memory => sqlite(IN_MEMORY.parse().map_err(failed)?).await,
+        Location::File(path) => sqlite(sqlite_file(path)?).await,
+        Location::Postgres(options) => postgres(PgConnectOptions::clone(options)).await,
     };
     pool.map_err(|error| match error {
         sqlx::Error::PoolTimedOut => failed("the database server does not accept connections"),
@@ -90,10 +124,9 @@ fn migrator(migrations: &[&'static str]) -> Migrator {
     Migrator::with_migrations(numbered.collect())
 }
 
-fn default_path() -> Result<PathBuf, Error> {
-    let data = dirs::data_local_dir()
-        .ok_or_else(|| failed("this user has no data folder; pass --store"))?;
-    Ok(data.join("toolcell").join("gateway.db"))
+/// Our folder in the user's data folder.
+pub(crate) fn data_folder() -> Option<PathBuf> {
+    Some(dirs::data_local_dir()?.join("toolcell"))
 }
 
 fn sqlite_file(path: &Path) -> Result<SqliteConnectOptions, Error> {
@@ -105,18 +138,20 @@ fn sqlite_file(path: &Path) -> Result<SqliteConnectOptions, Error> {
 /// The store holds tool results. SQLite gives its side files the permissions of this one.
 fn create_private(path: &Path) -> io::Result<PathBuf> {
     let path = std::path::absolute(path)?;
-    let (mut folder, mut file) = (DirBuilder::new(), OpenOptions::new());
+    create_private_folder(path.parent().unwrap_or(&path))?;
+    let mut file = OpenOptions::new();
     #[cfg(unix)]
-    {
-        use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-        folder.mode(0o700);
-        file.mode(0o600);
-    }
-    folder
-        .recursive(true)
-        .create(path.parent().unwrap_or(&path))?;
+    std::os::unix::fs::OpenOptionsExt::mode(&mut file, 0o600);
     file.create(true).append(true).open(&path)?;
     Ok(path)
+}
+
+/// Folders that exist keep their permissions.
+pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
+    let mut folder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+    folder.recursive(true).create(path)
 }
 
 fn failed(reason: impl ToString) -> Error {

@@ -4,26 +4,30 @@
 //! PgBouncer keeps it on one server connection from parsing to running. And its isolation is
 //! read committed, whatever the database's default, so a lost race updates no row and is no error.
 
+use std::io;
+use std::time::Duration;
+
 use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Arguments, Encode, FromRow, PgPool, Postgres, Sqlite, SqlitePool, Type};
 use sqlx::{query_as_with, query_with};
 
 /// sqlx's `AnyPool` would do, but it cannot leave out a start-up parameter that PgBouncer refuses.
-pub(super) enum Pool {
+#[derive(Clone)]
+pub(crate) enum Pool {
     Sqlite(SqlitePool),
     Postgres(PgPool),
 }
 
 /// It is rolled back unless it is committed.
-pub(super) enum Transaction {
+pub(crate) enum Transaction {
     Sqlite(sqlx::Transaction<'static, Sqlite>),
     Postgres(sqlx::Transaction<'static, Postgres>),
 }
 
 /// The value of a statement's parameter.
 #[derive(Clone, Copy)]
-pub(super) enum Value<'a> {
+pub(crate) enum Value<'a> {
     Int(i64),
     Text(&'a str),
     Bytes(&'a [u8]),
@@ -32,7 +36,7 @@ pub(super) enum Value<'a> {
 pub(super) const BEGIN_ON_POSTGRES: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
 
 impl Pool {
-    pub(super) async fn begin(&self) -> sqlx::Result<Transaction> {
+    pub(crate) async fn begin(&self) -> sqlx::Result<Transaction> {
         Ok(match self {
             Self::Sqlite(pool) => Transaction::Sqlite(pool.begin().await?),
             Self::Postgres(pool) => {
@@ -42,7 +46,7 @@ impl Pool {
     }
 
     /// Runs one statement by itself, and returns its rows.
-    pub(super) async fn fetch<Row>(
+    pub(crate) async fn fetch<Row>(
         &self,
         sql: &'static str,
         values: &[Value<'_>],
@@ -66,7 +70,7 @@ impl Pool {
         }
     }
 
-    pub(super) async fn close(&self) {
+    pub(crate) async fn close(&self) {
         match self {
             Self::Sqlite(pool) => pool.close().await,
             Self::Postgres(pool) => pool.close().await,
@@ -76,7 +80,7 @@ impl Pool {
 
 impl Transaction {
     /// Returns how many rows the statement changed.
-    pub(super) async fn execute(
+    pub(crate) async fn execute(
         &mut self,
         sql: &'static str,
         values: &[Value<'_>],
@@ -93,12 +97,38 @@ impl Transaction {
         })
     }
 
-    pub(super) async fn commit(self) -> sqlx::Result<()> {
+    pub(crate) async fn fetch<Row>(
+        &mut self,
+        sql: &'static str,
+        values: &[Value<'_>],
+    ) -> sqlx::Result<Vec<Row>>
+    where
+        Row: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin,
+    {
+        match self {
+            Self::Sqlite(transaction) => {
+                let query = query_as_with(sql, arguments::<Sqlite>(values)?);
+                query.fetch_all(&mut **transaction).await
+            }
+            Self::Postgres(transaction) => {
+                let query = query_as_with(sql, arguments::<Postgres>(values)?);
+                query.fetch_all(&mut **transaction).await
+            }
+        }
+    }
+
+    pub(crate) async fn commit(self) -> sqlx::Result<()> {
         match self {
             Self::Sqlite(transaction) => transaction.commit().await,
             Self::Postgres(transaction) => transaction.commit().await,
         }
     }
+}
+
+/// A database that stops answering is treated as down, since TCP takes minutes to report it.
+pub(crate) async fn in_time<T>(query: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    let outcome = tokio::time::timeout(Duration::from_secs(20), query).await;
+    outcome.map_err(io::Error::from)?
 }
 
 fn arguments<'a, Db: sqlx::Database>(values: &[Value<'a>]) -> sqlx::Result<Db::Arguments>
