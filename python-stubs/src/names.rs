@@ -109,6 +109,15 @@ pub(crate) fn closest<'a>(
     scored.min_by(|a, b| b.0.total_cmp(&a.0))
 }
 
+/// The closest of the `known` names, if `typed` is likely a slip for it.
+pub(crate) fn near_miss<'a>(
+    typed: &str,
+    known: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let (likeness, name) = closest(typed, known.into_iter())?;
+    (likeness >= 0.7).then_some(name)
+}
+
 /// The names in use in one place.
 #[derive(Default)]
 pub(crate) struct Scope {

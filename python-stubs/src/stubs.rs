@@ -78,8 +78,15 @@ impl Stubs {
         if !qualified.is_empty() {
             return qualified;
         }
-        let closest = names::closest(typed, self.names());
-        Vec::from_iter(closest.and_then(|(likeness, name)| (likeness >= 0.7).then_some(name)))
+        // A long name of a server would make all of its tools look alike.
+        let is_close_in_both_parts = |name: &&str| {
+            (typed.split_once("__").zip(name.split_once("__"))).is_none_or(|(typed, name)| {
+                names::near_miss(typed.0, [name.0]).is_some()
+                    && names::near_miss(typed.1, [name.1]).is_some()
+            })
+        };
+        let candidates = self.names().filter(is_close_in_both_parts);
+        Vec::from_iter(names::near_miss(typed, candidates))
     }
 
     /// The stub of the tool with this name.

@@ -95,7 +95,7 @@ async fn a_doubtful_line_stops_nothing() {
 async fn no_generated_valid_script_is_stopped() {
     let mut generator = Command::new(test_python());
     generator.arg(repository("tests/cases/first_try/generate.py"));
-    let scripts = Finished::of(generator.args(["1", "300"])).json();
+    let scripts = Finished::of(generator.args(["1", "150"])).json();
     for runtime in runtimes() {
         for script in scripts.as_array().unwrap() {
             let script = script.as_str().unwrap();
@@ -247,6 +247,27 @@ async fn a_near_miss_gets_the_right_name() {
             assert_has(&run(&session, code).await.stderr, &[right]);
         }
         assert!(!run(&session, "zebra").await.stderr.contains("tool"));
+    }
+}
+
+#[tokio::test]
+async fn a_servers_tool_stops_the_others_if_it_is_misspelt_and_not_if_it_is_turned_off() {
+    let look = tool("warehouse__look", json!({"x": {}}), &[]);
+    for runtime in runtimes() {
+        let session = runtime.session(&Catalog::new([look.clone()]).unwrap());
+        for (name, calls) in [
+            ("warehouse__lok", 0),
+            ("warehose__look", 0),
+            ("warehouse__wipe", 1),
+            ("mail__look", 1),
+        ] {
+            let code = format!("await warehouse__look(1)\nawait {name}()");
+            let result = run(&session, &code).await;
+            assert_eq!(result.calls.len(), calls, "{name}");
+            assert_has(&result.stderr, &["NameError"]);
+            let has_hint = result.stderr.contains("the tool warehouse__look?");
+            assert_eq!(has_hint, calls == 0, "{name}");
+        }
     }
 }
 

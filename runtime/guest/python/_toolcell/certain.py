@@ -203,10 +203,11 @@ class _Walk:
         # As in `sys.exit(main())`. With more parts, the order in which they run would matter.
         if len(arguments) > 1 and any(argument in exits for argument in arguments):
             raise _Halt
-        if call.func not in exits:
+        if call.func in exits:
+            if not _is_dotted_name(call.func):
+                raise _Halt
+        elif not self._may_be_withheld(call.func):
             self._expression(call.func, frame)
-        elif not _is_dotted_name(call.func):
-            raise _Halt
         awaited = self._awaited_by(call, frame, is_awaited)
         for argument in arguments:
             self._expression(argument, frame, is_awaited=argument in awaited)
@@ -233,6 +234,13 @@ class _Walk:
             ):
                 if name in self._lines and len(mentions[name]) == 1:
                     self._enter(name, call, frame._replace(line=call.lineno), is_awaited=True)
+
+    def _may_be_withheld(self, callee: ast.expr) -> bool:
+        """Whether it looks like a server's tool that is turned off. The others must still work."""
+        match callee:
+            case ast.Name(name) if "__" in name.strip("_") and name not in self._scope:
+                return not host.request(f"meant\n{name:.200}")
+        return False
 
     def _awaited_by(self, call: ast.Call, frame: _Frame, is_awaited: bool) -> list[ast.expr]:
         """The arguments that this call runs, and whose failure it passes on."""
