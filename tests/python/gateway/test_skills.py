@@ -156,6 +156,7 @@ def test_front_matter_as_people_write_it(gateway):
         (b"\n--- \nname: 'crates' # ours\ndescription: \"A: \\u00e9\"\n---", "A: é"),
         (manifest(description=">\n  One\n  line.\nmetadata:\n  tags: [a]"), "One line."),
         (manifest(description="|-\n  a < b\n  ---\n  c > d"), "a < b\n---\nc > d"),
+        (manifest().replace(b"\n", b"\r"), "Counts crates."),
         (manifest(description="2048"), "2048"),
         (b"---\ndescription: Named by its folder.\n---\n", "Named by its folder."),
     ]:
@@ -169,6 +170,7 @@ def test_bad_front_matter_is_refused_with_its_cause(gateway):
         (b"# No front matter\n", "between two lines of `---`"),
         (manifest().decode().encode("utf-16"), "UTF-8"),
         (manifest(description="Use when: asked"), "line 3"),
+        (manifest().replace(b" ", "\xa0".encode()), "no-break space"),
         (manifest(description=""), "no `description`"),
         (manifest(description="x" * 1025), "longer than 1024"),
         (manifest(description="Say <b>hi</b>"), "XML tag"),

@@ -24,9 +24,14 @@ impl FrontMatter {
     /// A skill that gives no name takes that of its folder.
     pub(super) fn read(file: &[u8], folder: Option<&str>) -> Result<Self, String> {
         let text = str::from_utf8(file).map_err(|_| "it must be saved as UTF-8")?;
-        let written: Written =
-            serde_norway::from_str(yaml(text.trim_start_matches('\u{feff}'))?)
-                .map_err(|error| format!("its front matter is not valid: {error}"))?;
+        let yaml = yaml(text.trim_start_matches('\u{feff}'))?;
+        let written: Written = serde_norway::from_str(yaml).map_err(|error| {
+            // It comes with text that is copied from a page, and looks like any other space.
+            if yaml.contains(":\u{a0}") {
+                return "its front matter has a no-break space after a `:`".to_owned();
+            }
+            format!("its front matter is not valid: {error}")
+        })?;
         let name = written.name.or(folder.map(Into::into));
         let name = name.ok_or("its front matter has no `name`")?;
         let is_allowed = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '-');
@@ -69,7 +74,7 @@ impl FrontMatter {
 fn yaml(text: &str) -> Result<&str, String> {
     let is_fence = |line: &str| line.trim_end() == "---";
     let (mut length, mut is_open) = (0, false);
-    for line in text.split_inclusive('\n') {
+    for line in text.split_inclusive(['\n', '\r']) {
         if length > MAX_BYTES {
             return Err(format!(
                 "its front matter must end with a line of `---` within {} KiB",
