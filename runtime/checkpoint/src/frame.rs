@@ -3,7 +3,9 @@
 use crate::{Entry, Ledger};
 
 const MAGIC: &[u8; 8] = b"TOOLCELL";
-pub(crate) const FORMAT: u16 = 1;
+/// Format 1 is written wherever it will do, since every release reads it.
+const PLAIN: u16 = 1;
+const EXTENDED: u16 = 2;
 
 /// Why a checkpoint cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,7 +22,7 @@ pub enum CheckpointError {
     Corrupt(&'static str),
     /// A later release wrote it.
     #[error(
-        "the checkpoint has format version {0}, which is newer than this release reads ({FORMAT}); upgrade toolcell"
+        "the checkpoint has format version {0}, which is newer than this release reads ({EXTENDED}); upgrade toolcell"
     )]
     Newer(u16),
     /// It expands past this many MiB.
@@ -28,6 +30,20 @@ pub enum CheckpointError {
         "the checkpoint is too large: it expands past the limit of {0} MiB (the policy's journal_mib)"
     )]
     TooLarge(u64),
+    /// This engine wrote it, and the runtime has the other.
+    #[error("the checkpoint was made on the {0} engine, and can be restored only on that")]
+    OtherEngine(&'static str),
+    /// Its scripts imported these packages, which the runtime lacks.
+    #[error("the checkpoint needs packages that this runtime was not given (--packages): {}", .0.join(", "))]
+    MissingPackages(Vec<String>),
+}
+
+/// The oldest format that can hold these entries.
+pub(crate) fn format_for(entries: &[Entry]) -> u16 {
+    match entries.iter().any(|entry| entry.extension().is_some()) {
+        true => EXTENDED,
+        false => PLAIN,
+    }
 }
 
 /// One frame, which keeps the first `base` entries of the frames before it and adds the rest.
@@ -38,20 +54,30 @@ pub fn write(image: &[u8; 32], ledger: &Ledger, entries: &[Entry], base: usize) 
 /// As [`write()`], given only the entries that are added.
 #[doc(hidden)]
 pub fn write_increment(image: &[u8; 32], ledger: &Ledger, base: usize, added: &[Entry]) -> Vec<u8> {
+    wrap(format_for(added), image, &encode(ledger, base, added))
+}
+
+/// As [`write_increment`], in format 2 whatever is added.
+pub fn write_extended(image: &[u8; 32], ledger: &Ledger, base: usize, added: &[Entry]) -> Vec<u8> {
+    wrap(EXTENDED, image, &encode(ledger, base, added))
+}
+
+fn encode(ledger: &Ledger, base: usize, added: &[Entry]) -> Vec<u8> {
     let contents = postcard::to_stdvec(&(base as u64, ledger)).and_then(|head| {
         (added.iter()).try_fold(head, |contents, entry| postcard::to_extend(entry, contents))
     });
-    frame(
-        image,
-        &contents.expect("the journal's types always serialise"),
-    )
+    contents.expect("the journal's types always serialise")
 }
 
 /// Wraps encoded contents. The fuzzer uses it to get past the checksum.
 pub fn frame(image: &[u8; 32], contents: &[u8]) -> Vec<u8> {
+    wrap(PLAIN, image, contents)
+}
+
+fn wrap(format: u16, image: &[u8; 32], contents: &[u8]) -> Vec<u8> {
     let packed = zstd::bulk::compress(contents, 3).expect("zstd fails only for want of memory");
 
-    let mut frame = [&MAGIC[..], &FORMAT.to_le_bytes(), image].concat();
+    let mut frame = [&MAGIC[..], &format.to_le_bytes(), image].concat();
     frame.extend(
         [contents.len(), packed.len()]
             .into_iter()
@@ -77,7 +103,7 @@ impl<'a> Frame<'a> {
         }
         take::<8>(bytes)?;
         match u16::from_le_bytes(take(bytes)?) {
-            FORMAT => {}
+            PLAIN | EXTENDED => {}
             0 => return Err(CheckpointError::Corrupt("its format version is 0")),
             newer => return Err(CheckpointError::Newer(newer)),
         }

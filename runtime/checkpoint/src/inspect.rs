@@ -2,7 +2,9 @@
 
 use serde::Serialize;
 
-use crate::{CheckpointError, Entry, Saved, frame::FORMAT, read};
+use crate::{
+    CheckpointError, Entry, Item, Saved, Snapshot, frame::format_for, history, imports, read,
+};
 
 /// There is no policy here to take a budget from.
 const INSPECT_BYTES: usize = 1 << 30;
@@ -19,8 +21,14 @@ pub struct CheckpointInfo {
     pub convention: String,
     /// The cells that a restore replays.
     pub cells: Vec<SavedCell>,
-    /// The scratch files that the host wrote.
+    /// The scratch files that the host wrote. On the native engine, all of the working folder's.
     pub files: Vec<String>,
+    /// The engine that wrote it. `None` in format 1, which is wasm's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub engine: Option<&'static str>,
+    /// The packages that a restore on the wasm engine needs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub packages: Vec<String>,
 }
 
 /// One cell of a checkpoint.
@@ -39,6 +47,9 @@ pub struct SavedCell {
     pub result_bytes: usize,
     /// `None` while it is paused.
     pub return_code: Option<i32>,
+    /// Whether its code is for bash.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_command: bool,
 }
 
 /// Describes a checkpoint without running anything in it.
@@ -48,11 +59,20 @@ pub fn inspect(checkpoint: &[u8]) -> Result<CheckpointInfo, CheckpointError> {
         ledger,
         entries,
     } = read(checkpoint, INSPECT_BYTES)?;
+    let format = format_for(&entries);
+    let engine = history(&entries).map(|_| "native");
+    let packages = imports(&entries).map(str::to_owned).collect();
     let (mut cells, mut files) = (Vec::<SavedCell>::new(), Vec::new());
+    for (path, node) in Snapshot::of(&entries).0 {
+        if let (Some(path), Item::File { .. }) = (path.strip_prefix(b"scratch/"), node.item) {
+            files.push(String::from_utf8_lossy(path).into_owned());
+        }
+    }
     for entry in entries {
         match (entry, cells.last_mut()) {
-            (Entry::File { path, .. }, _) => files.push(path),
+            (Entry::File { path, .. }, _) if !path.is_empty() => files.push(path),
             (Entry::Start(start), _) => {
+                let is_command = start.is_command();
                 let (id, code) = (start.id, start.code.to_string());
                 cells.push(SavedCell {
                     id,
@@ -61,6 +81,7 @@ pub fn inspect(checkpoint: &[u8]) -> Result<CheckpointInfo, CheckpointError> {
                     replies: 0,
                     result_bytes: 0,
                     return_code: None,
+                    is_command,
                 });
             }
             (Entry::Call { tool, .. }, Some(cell)) => cell.calls.push(tool),
@@ -73,11 +94,13 @@ pub fn inspect(checkpoint: &[u8]) -> Result<CheckpointInfo, CheckpointError> {
         }
     }
     Ok(CheckpointInfo {
-        format: FORMAT,
+        format,
         image: hex(&image),
         convention: ledger.convention,
         cells,
         files,
+        engine: engine.or((format > 1).then_some("wasm")),
+        packages,
     })
 }
 

@@ -3,9 +3,11 @@
 //! This crate is a part of `toolcell`, and only what that re-exports is a stable API.
 
 mod entry;
+mod extension;
 mod frame;
 mod inspect;
 mod read;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 
@@ -13,3 +15,10 @@ pub use entry::{CellStart, Entry, KilledCell, Ledger, Reading, ReplyKind};
 pub use frame::{CheckpointError, frame, write, write_increment};
 pub use inspect::{CheckpointInfo, SavedCell, hex, inspect};
 pub use read::{Saved, read, read_within};
+
+#[doc(hidden)]
+pub use {
+    extension::{Extension, History, Item, history, imports},
+    frame::write_extended,
+    snapshot::{Node, Snapshot},
+};

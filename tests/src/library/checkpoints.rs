@@ -186,8 +186,8 @@ async fn damaged_newer_and_oversized_checkpoints_get_named_errors() {
         fault(&altered);
     }
     let mut newer = saved.clone();
-    newer[8] = 2;
-    assert_eq!(fault(&newer), CheckpointError::Newer(2));
+    newer[8] = 3;
+    assert_eq!(fault(&newer), CheckpointError::Newer(3));
     let restored = runtime("[limits]\njournal_mib = 1")
         .restore(&saved, &catalog())
         .await;
