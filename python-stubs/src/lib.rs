@@ -19,6 +19,8 @@ mod written;
 
 pub use arguments::{Arguments, Binding};
 pub use convention::Convention;
+#[doc(hidden)]
+pub use prompt::Platform;
 pub use prompt::PromptLimits;
 pub use stub::Stub;
 pub use stubs::Stubs;

@@ -1,6 +1,10 @@
 //! What a model is told before it sees the tools.
 
+use std::sync::Arc;
+
 use crate::Convention;
+
+const MOST_PACKAGES: usize = 30;
 
 /// The limits that a prompt states.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,7 +21,51 @@ pub struct PromptLimits {
     pub output_kib: u64,
 }
 
-pub(crate) fn sandbox(limits: &PromptLimits) -> String {
+/// What scripts run on. The default is the wasm engine with no packages.
+#[derive(Clone, Debug, Default)]
+pub struct Platform(Option<Arc<str>>);
+
+impl Platform {
+    /// The wasm engine, with these packages.
+    pub fn wasm(packages: &[&str]) -> Self {
+        Self((!packages.is_empty()).then(|| {
+            let packages = list(packages);
+            let text = format!(
+                "3.14 sandbox (32-bit) with the standard library and scratch files, \
+                 but no network, processes or threads. {packages}"
+            );
+            text.into()
+        }))
+    }
+
+    /// The native engine, with the major and minor version of its Python.
+    pub fn native(version: [u8; 2], packages: &[&str], has_bash: bool, has_tmp: bool) -> Self {
+        let ([major, minor], packages) = (version, list(packages));
+        let bash = if has_bash { " (bash too)" } else { "" };
+        let temporary = match has_tmp {
+            true => "/tmp",
+            false => "$TMPDIR, and not in /tmp",
+        };
+        let text = format!(
+            "{major}.{minor} sandbox on Linux, with threads and subprocesses{bash}, but no network. \
+             Write files in the working folder or {temporary}. {packages}"
+        );
+        Self(Some(text.into()))
+    }
+}
+
+fn list(packages: &[&str]) -> String {
+    match packages[..packages.len().min(MOST_PACKAGES)].join(", ") {
+        names if names.is_empty() => "Packages cannot be installed.".into(),
+        names => format!("Its packages include {names}; no more can be installed."),
+    }
+}
+
+pub(crate) fn sandbox(platform: &Platform, limits: &PromptLimits) -> String {
+    let platform = platform.0.as_deref().unwrap_or(
+        "3.14 sandbox (32-bit) with the standard library and scratch files, \
+         but no network, processes, threads or third-party packages.",
+    );
     let PromptLimits {
         cpu_seconds,
         sleep_seconds,
@@ -26,8 +74,7 @@ pub(crate) fn sandbox(limits: &PromptLimits) -> String {
         output_kib,
     } = limits;
     format!(
-        "Code runs in a Python 3.14 sandbox (32-bit) with the standard library and scratch files, \
-         but no network, processes, threads or third-party packages. asyncio and json are imported, \
+        "Code runs in a Python {platform} asyncio and json are imported, \
          and top-level await works. Variables persist between runs.\n\
          Only printed output comes back, so process data in code and print just what you need.\n\
          Limits per run: {cpu_seconds} s CPU, {sleep_seconds} s sleep, {calls} tool calls, \

@@ -113,7 +113,17 @@ impl Stubs {
 
     /// What a model needs in order to write a script. Deferred tools are left to search.
     pub fn prompt(&self, convention: Convention, limits: &PromptLimits) -> String {
-        let mut text = prompt::sandbox(limits);
+        self.prompt_on(&prompt::Platform::default(), convention, limits)
+    }
+
+    #[doc(hidden)]
+    pub fn prompt_on(
+        &self,
+        platform: &prompt::Platform,
+        convention: Convention,
+        limits: &PromptLimits,
+    ) -> String {
+        let mut text = prompt::sandbox(platform, limits);
         if self.stubs.is_empty() {
             return text;
         }

@@ -136,10 +136,10 @@ class Toolcell:
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 
-    def client(self, servers, policy="", env=None, **options):
+    def client(self, servers, policy="", env=None, flags=(), **options):
         path = self.folder / "policy.toml"
         path.write_text(policy)
-        args = ["mcp", "--config", self.config(servers), "--policy", str(path)]
+        args = ["mcp", "--config", self.config(servers), "--policy", str(path), *flags]
         return Client(StdioServerParameters(command=self.binary, args=args, env=env), **options)
 
 

@@ -5,6 +5,7 @@ import base64
 import json
 import random
 import subprocess
+import sys
 
 import pytest
 from mcp import MCPError
@@ -48,6 +49,15 @@ async def test_search_then_run(toolcell, mode):
         assert "ZeroDivisionError" in await run(client, "1 / 0", fails=True)
         assert await run(client, "print(moved)") == "{'source': 'x'}\n"
         assert await description(client) == prompt
+
+
+@pytest.mark.skipif(sys.platform != "linux" or sys.version_info < (3, 11), reason="needs the jail")
+async def test_the_native_engine_runs_the_scripts_and_is_described(toolcell):
+    flags = ["--engine", "native", "--python", sys.executable, "--preload", "numpy"]
+    async with toolcell.client({}, SHORT, flags=flags) as client:
+        prompt = await description(client)
+        assert "sandbox on Linux" in prompt and "numpy" in prompt and " 1 KiB" in prompt
+        assert await run(client, "import numpy\nprint(numpy.arange(4).sum())") == "6\n"
 
 
 async def test_bad_requests_are_explained(toolcell, mode):

@@ -1,25 +1,38 @@
 //! The flags that choose an engine, for every command that runs scripts.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use toolcell::{Engine, Policy, Runtime};
+use toolcell::{Engine, Policy, Runtime, RuntimeBuilder};
 
-use crate::input;
+use crate::terminal;
+
+static DEFAULT_PYTHON: OnceLock<PathBuf> = OnceLock::new();
+
+/// For the Python package: makes its own interpreter the default of `--python`.
+#[doc(hidden)]
+pub fn set_default_python(python: PathBuf) {
+    DEFAULT_PYTHON.get_or_init(|| python);
+}
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Engine")]
 pub(crate) struct EngineArgs {
-    /// The built-in Python on WebAssembly, or one of this machine's in a Linux jail
-    #[arg(long, value_parser = engine(), default_value_t)]
-    engine: Engine,
-    /// For native: a Python 3.11 to 3.14, whose packages scripts can import [default: python3]
+    /// The built-in Python on WebAssembly, or one of this machine's in a Linux jail [default: wasm]
+    #[arg(long, value_parser = engine())]
+    pub engine: Option<Engine>,
+    /// For native: a Python 3.11 to 3.14, whose packages scripts can import [default: the one that
+    /// this command is installed in, or python3]
     #[arg(long, value_name = "PATH")]
-    python: Option<PathBuf>,
+    pub python: Option<PathBuf>,
     /// For native: import this once, so that no session has to; may be repeated
     #[arg(long, value_name = "MODULE")]
-    preload: Vec<String>,
+    pub preload: Vec<String>,
+    /// For wasm: pure-Python packages, in a folder that `pip install --target` filled; may be repeated
+    #[arg(long, value_name = "DIR")]
+    pub packages: Vec<PathBuf>,
 }
 
 fn engine() -> impl TypedValueParser<Value = Engine> {
@@ -29,25 +42,46 @@ fn engine() -> impl TypedValueParser<Value = Engine> {
 impl EngineArgs {
     pub(crate) fn native(python: Option<PathBuf>) -> Self {
         Self {
-            engine: Engine::Native,
+            engine: Some(Engine::Native),
             python,
             ..Self::default()
         }
     }
 
+    /// Whether these ask for the wasm engine with no packages, which a prompt describes by default.
+    pub(crate) fn is_plain(&self) -> bool {
+        let has_settings = self.python.is_some() || self.preload.len() + self.packages.len() > 0;
+        self.engine != Some(Engine::Native) && !has_settings
+    }
+
     pub(crate) async fn runtime(&self, policy: Policy) -> Result<Runtime> {
-        if self.engine == Engine::Wasm {
+        let builder = self.builder()?.policy(policy);
+        Ok(tokio::task::spawn_blocking(|| builder.build()).await??)
+    }
+
+    /// Gives a word of warning if building will take a while.
+    pub(crate) fn builder(&self) -> Result<RuntimeBuilder> {
+        let engine = self.engine.unwrap_or_default();
+        let mut builder = Runtime::builder().engine(engine);
+        if engine == Engine::Native {
+            ensure!(
+                self.packages.is_empty(),
+                "--packages is for --engine wasm: the native engine has the packages of its Python"
+            );
+            if let Some(python) = self.python.as_ref().or(DEFAULT_PYTHON.get()) {
+                builder = builder.python(python);
+            }
+        } else {
             ensure!(
                 self.python.is_none() && self.preload.is_empty(),
                 "--python and --preload need --engine native"
             );
-            return input::runtime(policy).await;
+            if !Runtime::is_compiled() {
+                terminal::say(
+                    "compiling the Python interpreter for this machine; this takes some seconds, once",
+                );
+            }
         }
-        let mut builder = Runtime::builder().policy(policy).engine(self.engine);
-        if let Some(python) = &self.python {
-            builder = builder.python(python);
-        }
-        let builder = builder.preload(&self.preload);
-        Ok(tokio::task::spawn_blocking(|| builder.build()).await??)
+        Ok(builder.preload(&self.preload).packages(&self.packages))
     }
 }

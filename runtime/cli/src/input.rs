@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use toolcell::{Catalog, CheckpointInfo, Convention, Policy, Runtime};
+use toolcell::{Catalog, CheckpointInfo, Convention, Policy};
 
 use crate::terminal;
 
@@ -71,16 +71,6 @@ pub(crate) fn checkpoint(path: &Path) -> Result<(Vec<u8>, CheckpointInfo)> {
     let bytes = std::fs::read(path).with_context(|| cannot_read(path))?;
     let info = toolcell::inspect(&bytes).with_context(|| path.display().to_string())?;
     Ok((bytes, info))
-}
-
-/// A runtime, with a word of warning when making it will take a while.
-pub(crate) async fn runtime(policy: Policy) -> Result<Runtime> {
-    if !Runtime::is_compiled() {
-        terminal::say(
-            "compiling the Python interpreter for this machine; this takes some seconds, once",
-        );
-    }
-    Ok(tokio::task::spawn_blocking(|| Runtime::with_policy(policy)).await??)
 }
 
 pub(crate) fn cannot_read(path: &Path) -> String {

@@ -20,6 +20,9 @@ use std::ffi::OsString;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
+#[doc(hidden)]
+pub use engine::set_default_python;
+
 /// The exit code for a fault of whoever ran the command, as opposed to a script's.
 const OPERATOR_ERROR: u8 = 2;
 /// What a shell reports for a process that SIGPIPE ended.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use serde::Deserialize;
+use toolcell::Engine;
 use toolcell_json::Object;
 
 use crate::Error;
@@ -48,6 +49,14 @@ pub struct Config {
     pub api_keys: Vec<String>,
     /// A preset's name or a policy file, for the program that builds the runtime.
     pub policy: Option<PathBuf>,
+    /// What runs scripts. This and the next three are also for the program that builds the runtime.
+    pub engine: Engine,
+    /// The native engine's Python.
+    pub python: Option<PathBuf>,
+    /// The modules that the native engine imports once.
+    pub preload: Vec<String>,
+    /// The wasm engine's folders of packages.
+    pub packages: Vec<PathBuf>,
     /// An `mcpServers` file, for the program that connects to them.
     pub mcp: Option<PathBuf>,
     /// How long an unused container is kept.
@@ -82,6 +91,10 @@ impl Default for Config {
             skills: Vec::new(),
             api_keys: Vec::new(),
             policy: None,
+            engine: Engine::Wasm,
+            python: None,
+            preload: Vec::new(),
+            packages: Vec::new(),
             mcp: None,
             container_ttl_seconds: 24 * 60 * 60,
             cached_containers: 10_000,

@@ -49,13 +49,21 @@ impl Directory {
             .map(Self)
     }
 
-    pub(crate) fn file(&self, name: &str) -> io::Result<File> {
+    pub(crate) fn file(&self, name: impl Arg + Copy) -> io::Result<File> {
         self.open_entry(name, FileType::RegularFile, Mode::RUSR)
             .map(File::from)
     }
 
+    pub(crate) fn link_target(&self, name: &[u8]) -> io::Result<Vec<u8>> {
+        Ok(fs::readlinkat(&self.0, name, Vec::new())?.into_bytes())
+    }
+
+    pub(crate) fn make_link(&self, name: &[u8], target: &[u8]) -> io::Result<()> {
+        Ok(fs::symlinkat(target, &self.0, name)?)
+    }
+
     /// Takes the place of whatever has the name, and never writes through it.
-    pub(crate) fn replace_file(&self, name: &str) -> io::Result<File> {
+    pub(crate) fn replace_file(&self, name: impl Arg + Copy) -> io::Result<File> {
         match fs::unlinkat(&self.0, name, AtFlags::empty()) {
             Ok(()) | Err(Errno::NOENT) => {}
             Err(errno) => return Err(errno.into()),

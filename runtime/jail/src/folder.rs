@@ -1,5 +1,7 @@
 //! A session's files. They outlive its processes, and go when the [`Folder`] is dropped.
 
+mod snapshots;
+
 use std::{
     cmp::Reverse,
     ffi::CString,
@@ -29,6 +31,8 @@ const DEEPEST: usize = 64;
 pub struct Folder {
     path: PathBuf,
     keeper: Arc<Keeper>,
+    /// The places in it where the jail shows its Python. Removing one would undo the mount.
+    pub(crate) mount_points: Vec<PathBuf>,
 }
 
 impl Folder {
@@ -45,6 +49,7 @@ impl Folder {
         Ok(Self {
             path: made.keep(),
             keeper: keeper.clone(),
+            mount_points: Vec::new(),
         })
     }
 
@@ -73,7 +78,7 @@ impl Folder {
         for parent in parents {
             folder = folder.make_folder(*parent)?;
         }
-        folder.replace_file(name)?.write_all(contents)
+        folder.replace_file(*name)?.write_all(contents)
     }
 
     /// Reads the regular file at `names` in the working folder, up to `most` bytes.
@@ -89,7 +94,7 @@ impl Folder {
         for parent in parents {
             folder = folder.folder(*parent)?;
         }
-        folder.file(name)
+        folder.file(*name)
     }
 
     /// The paths and sizes of the working folder's regular files, if their names are UTF-8.

@@ -122,7 +122,10 @@ impl Jail {
 
     /// Empty folders for a session.
     pub fn folder(&self) -> Result<Arc<Folder>, Error> {
-        let folder = Folder::new(&self.keeper, &self.setup.read_only_folders)?;
+        let mut folder = Folder::new(&self.keeper, &self.setup.read_only_folders)?;
+        if self.layers.has_namespaces() {
+            folder.mount_points = namespaces::mount_points_in_tmp(&self.view);
+        }
         Ok(Arc::new(folder))
     }
 

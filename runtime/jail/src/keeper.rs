@@ -31,6 +31,14 @@ pub struct Python {
     pub(crate) environment: Vec<(String, String)>,
 }
 
+impl Python {
+    /// Whether it has a package of this name where scripts can import it.
+    pub fn has_package(&self, name: &str) -> bool {
+        let has = |folder: &PathBuf| folder.join(name).join("__init__.py").is_file();
+        self.paths.iter().any(has)
+    }
+}
+
 pub(crate) struct Keeper {
     pub folder: PathBuf,
     pub python: Python,

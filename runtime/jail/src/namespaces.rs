@@ -151,6 +151,12 @@ pub(crate) fn session_steps(
     Ok(steps)
 }
 
+/// Relative to a session's folder.
+pub(crate) fn mount_points_in_tmp(view: &View) -> Vec<PathBuf> {
+    let names = names_in_tmp(view).into_iter();
+    names.map(|name| Path::new(TEMPORARY).join(name)).collect()
+}
+
 fn names_in_tmp(view: &View) -> BTreeSet<&std::ffi::OsStr> {
     let paths = view.trees.iter().chain(view.links.keys());
     paths

@@ -13,7 +13,7 @@ pub use client::McpServers;
 pub use config::{ConfigError, McpConfig};
 #[doc(hidden)]
 pub use oauth::{Login, LoginError, LoginTarget};
-pub use server::{ServeError, serve};
+pub use server::{ServeError, serve, serve_on};
 
 fn implementation() -> rmcp::model::Implementation {
     rmcp::model::Implementation::new("toolcell", env!("CARGO_PKG_VERSION"))

@@ -20,7 +20,9 @@ pub(crate) fn runtime(error: toolcell::Error) -> PyErr {
     let message = error.to_string();
     match error {
         Cause::Busy { .. } => Busy::new_err(message),
-        Cause::Closed | Cause::CellRunning | Cause::NoCell => SessionError::new_err(message),
+        Cause::Closed | Cause::CellRunning | Cause::NoCell | Cause::NoBash => {
+            SessionError::new_err(message)
+        }
         Cause::TooManyTools { .. } => CatalogError::new_err(message),
         Cause::InvalidJson(_) => PyValueError::new_err(message),
         Cause::File { .. } => FileError::new_err(message),

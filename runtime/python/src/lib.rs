@@ -39,7 +39,10 @@ mod _native {
 
     /// Runs the `toolcell` command and gives its exit code.
     #[pyfunction]
-    fn main(py: Python<'_>, args: Vec<OsString>) -> u8 {
+    fn main(py: Python<'_>, args: Vec<OsString>, python: OsString) -> u8 {
+        if !python.is_empty() {
+            toolcell_cli::set_default_python(python.into());
+        }
         py.detach(|| {
             let code = toolcell_cli::main(args);
             // Rust does this only when it owns the process.

@@ -3,12 +3,13 @@
 use std::{
     borrow::Cow,
     future::poll_fn,
+    path::PathBuf,
     pin::pin,
     sync::{Arc, Mutex},
 };
 
 use futures::task::AtomicWaker;
-use pyo3::{prelude::*, pybacked::PyBackedBytes};
+use pyo3::{exceptions::PyValueError, prelude::*, pybacked::PyBackedBytes};
 use toolcell::{Error, Step, Stream, lock};
 
 use crate::{
@@ -22,10 +23,31 @@ pub(crate) struct Runtime(toolcell::Runtime);
 #[pymethods]
 impl Runtime {
     #[new]
-    fn new(py: Python<'_>, policy: &Policy) -> PyResult<Self> {
-        py.detach(|| toolcell::Runtime::with_policy(policy.0.clone()))
+    fn new(
+        py: Python<'_>,
+        policy: &Policy,
+        engine: &str,
+        python: Option<PathBuf>,
+        preload: Vec<String>,
+        packages: Vec<PathBuf>,
+    ) -> PyResult<Self> {
+        let unknown =
+            |_| PyValueError::new_err(format!(r#"engine is "wasm" or "native", not {engine:?}"#));
+        let mut builder = toolcell::Runtime::builder()
+            .policy(policy.0.clone())
+            .engine(engine.parse().map_err(unknown)?)
+            .preload(preload)
+            .packages(packages);
+        if let Some(python) = python {
+            builder = builder.python(python);
+        }
+        py.detach(|| builder.build())
             .map(Self)
             .map_err(errors::runtime)
+    }
+
+    fn catalog(&self, tools: &Catalog) -> Catalog {
+        Catalog(self.0.catalog(&tools.0))
     }
 
     #[staticmethod]
@@ -112,6 +134,15 @@ impl Session {
                 Some(id) => printed.wake_during(session.start_with_id(&code, &id)).await,
                 None => printed.wake_during(session.start(&code)).await,
             }
+        })
+    }
+
+    fn bash(&self, command: String) -> Operation {
+        let (session, printed) = (self.inner.clone(), self.printed.clone());
+        stepping(async move {
+            let mut step = Step::default();
+            step.result = Some(printed.wake_during(session.bash(&command)).await?);
+            Ok(step)
         })
     }
 

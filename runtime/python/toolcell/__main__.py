@@ -10,7 +10,7 @@ def main() -> int:
     # Python's handler only sets a flag, which nothing reads while the command runs.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    return _native.main(["toolcell", *sys.argv[1:]])
+    return _native.main(["toolcell", *sys.argv[1:]], sys.executable or "")
 
 
 if __name__ == "__main__":

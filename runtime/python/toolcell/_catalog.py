@@ -54,6 +54,8 @@ class Catalog:
     _convention: Convention | None = None
     _ranker: Ranker | None = None
     _fuse = False
+    # Set by `Runtime.catalog`.
+    _runtime: _native.Runtime | None = None
 
     def __init__(
         self,
@@ -140,6 +142,8 @@ class Catalog:
             joined = joined.with_convention(self._convention)
         if self._policy is not None:
             joined = joined.with_policy(self._policy)
+        if self._runtime is not None:
+            joined = self._runtime.catalog(joined)
         if (ranker := self._ranker) is not None:
             tools = joined.tools()
             joined = joined.with_ranker(lambda query: list(ranker(query, tools)), self._fuse)

@@ -2,10 +2,12 @@
 
 import logging
 import os
-from typing import NamedTuple
+import sys
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
 
 from . import _blocking, _native
-from ._catalog import Convention, Tools, as_catalog
+from ._catalog import Catalog, Convention, Tools, as_catalog
 from ._driver import Approver
 from ._native import CellResult, Policy, Step
 from ._operations import complete
@@ -27,18 +29,40 @@ class Runtime:
 
     Args:
         policy: A preset's name, a file's path or a `Policy`.
+        engine: The built-in Python on WebAssembly, or one of this machine's in a Linux jail.
+        python: For "native": a Python 3.11 to 3.14, with its packages. The default is this one.
+        preload: For "native": modules to import once, so that no session has to.
+        packages: For "wasm": folders that `pip install --target` filled with pure-Python packages.
     """
 
-    def __init__(self, policy: Policy | str | os.PathLike[str] | None = None) -> None:
+    def __init__(
+        self,
+        policy: Policy | str | os.PathLike[str] | None = None,
+        *,
+        engine: Literal["wasm", "native"] = "wasm",
+        python: str | os.PathLike[str] | None = None,
+        preload: Iterable[str] = (),
+        packages: Iterable[str | os.PathLike[str]] | os.PathLike[str] = (),
+    ) -> None:
         self._policy = Policy(policy)
-        if not _native.Runtime.is_compiled():
+        if engine == "native" and python is None:
+            python = sys.executable or None
+        if engine == "wasm" and not _native.Runtime.is_compiled():
             logging.getLogger("toolcell").info("compiling the interpreter, once for this machine")
-        self._native = _native.Runtime(self._policy)
+        modules = [preload] if isinstance(preload, str) else [*preload]
+        folders = [packages] if isinstance(packages, str | os.PathLike) else [*packages]
+        self._native = _native.Runtime(self._policy, engine, python, modules, folders)
 
     @property
     def policy(self) -> Policy:
         """The policy of every session."""
         return self._policy
+
+    def catalog(self, tools: Tools = ()) -> Catalog:
+        """The tools under this runtime's policy. Their prompt describes its engine and packages."""
+        catalog = Catalog(tools)
+        catalog._runtime, catalog._joined = self._native, None
+        return catalog
 
     async def run(
         self,

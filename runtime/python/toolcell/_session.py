@@ -104,6 +104,14 @@ class Session:
         """As `run`, for code that is not async. Ctrl-C stops the cell and its tools."""
         return _blocking.run(self.run(code, tools, approve=approve, id=id))
 
+    async def bash(self, command: str) -> CellResult:
+        """Runs a command in the scripts' jail and folder, under their limits. Native engine only.
+
+        Cancelling the awaiting task stops the command.
+        """
+        text = command.encode(errors="backslashreplace").decode()
+        return await self._drive(lambda: self._step(self._native.bash(text)), None, None)
+
     async def finish(self, *, approve: Approver | None = None) -> CellResult:
         """As `run`, for the cell that is paused, such as after a restore."""
         return await self._drive(self.resume, None, approve)

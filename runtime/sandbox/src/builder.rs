@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 
+use serde::Deserialize;
 use strum::{Display, EnumString};
 
 use crate::{Error, Policy, Runtime, engine};
 
 /// What runs scripts. Nothing falls back from one engine to the other.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Engine {
@@ -38,6 +40,7 @@ pub struct RuntimeBuilder {
     engine: Engine,
     python: Option<PathBuf>,
     preload: Vec<String>,
+    packages: Vec<PathBuf>,
 }
 
 impl Runtime {
@@ -70,10 +73,21 @@ impl RuntimeBuilder {
         self
     }
 
+    /// For the wasm engine: more folders that `pip install --target` has filled. They are read once,
+    /// and scripts can import the pure-Python packages in them.
+    pub fn packages(mut self, folders: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        self.packages.extend(folders.into_iter().map(Into::into));
+        self
+    }
+
     /// Blocks while the engine starts: see [`Runtime::with_policy`] for wasm. The native engine
     /// starts its Python, imports the preloads and tries the jail, and fails if that is incomplete.
     pub fn build(self) -> Result<Runtime, Error> {
         if self.engine == Engine::Native {
+            if !self.packages.is_empty() {
+                let reason = "`packages` is for the wasm engine: native has those of its Python";
+                return Err(Error::Engine(reason.into()));
+            }
             self.policy.validate()?;
             let python = self.python.unwrap_or_else(|| "python3".into());
             let native = engine::native::start(&python, &self.preload, &self.policy.limits)?;
@@ -83,6 +97,6 @@ impl RuntimeBuilder {
             let reason = "`python` and `preload` are for the native engine, and this is wasm";
             return Err(Error::Engine(reason.into()));
         }
-        Runtime::with_policy(self.policy)
+        Runtime::on_wasm(self.policy, &self.packages)
     }
 }

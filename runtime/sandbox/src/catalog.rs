@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::json;
 use toolcell_catalog::{SearchIndex, ToolList};
-use toolcell_stubs::{PromptLimits, Stubs};
+use toolcell_stubs::{Platform, PromptLimits, Stubs};
 
 use crate::{CatalogError, Convention, Limits, Policy, Ranker, Tool, lock};
 
@@ -19,6 +19,7 @@ pub struct Catalog {
     convention: Convention,
     /// For the prompt. `None` is the default policy's.
     limits: Option<Arc<Limits>>,
+    pub(crate) platform: Platform,
     pub(crate) ranker: Option<Arc<dyn Ranker>>,
 }
 
@@ -159,6 +160,9 @@ impl Catalog {
     }
 
     /// What a model needs to write scripts: the convention, the limits and the tools that are not deferred.
+    ///
+    /// It describes the wasm engine with no packages, unless the catalog came from
+    /// [`Runtime::catalog`](crate::Runtime::catalog) or a session.
     pub fn prompt(&self) -> String {
         static DEFAULT: LazyLock<Policy> = LazyLock::new(Policy::default);
         let &Limits {
@@ -169,7 +173,8 @@ impl Catalog {
             output_kib,
             ..
         } = self.limits.as_deref().unwrap_or_else(|| &DEFAULT.limits);
-        self.stubs().prompt(
+        self.stubs().prompt_on(
+            &self.platform,
             self.convention,
             &PromptLimits {
                 cpu_seconds,

@@ -61,6 +61,9 @@ pub enum Error {
         "the session has outgrown the policy's journal_mib or replay_seconds, so it has no checkpoint"
     )]
     JournalFull,
+    /// Only the native engine runs commands.
+    #[error("bash needs the native engine, and this runtime has the wasm engine")]
+    NoBash,
     /// A limit is out of range.
     #[error(transparent)]
     Policy(#[from] PolicyError),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use toolcell_checkpoint::Entry;
+use toolcell_checkpoint::{Entry, History, history};
 
 use crate::{Limits, limit::MIB};
 
@@ -92,6 +92,14 @@ impl Journal {
         }
     }
 
+    /// For an input that is too large even to record.
+    pub(crate) fn give_up(&mut self) {
+        match (self.cell_start, self.state) {
+            (Some(_), State::Whole | State::CellMissing) => self.overflow(),
+            _ => self.lose(),
+        }
+    }
+
     fn overflow(&mut self) {
         self.truncate(self.cell_start.unwrap_or(0));
         self.state = State::CellMissing;
@@ -99,6 +107,9 @@ impl Journal {
 
     /// Forgets the running cell. False when the state before it is lost, so the session starts afresh.
     pub(crate) fn roll_back(&mut self) -> bool {
+        if self.is_files_only() {
+            self.lose();
+        }
         if let Some(start) = self.cell_start.take() {
             self.truncate(start);
         }
@@ -128,6 +139,15 @@ impl Journal {
     /// The entries, unless some are missing.
     pub(crate) fn entries(&self) -> Option<&[Entry]> {
         (self.state == State::Whole).then_some(&self.entries)
+    }
+
+    /// The entries, if a replay of them gives the guest's variables.
+    pub(crate) fn replayable(&self) -> Option<&[Entry]> {
+        self.entries().filter(|_| !self.is_files_only())
+    }
+
+    fn is_files_only(&self) -> bool {
+        history(&self.entries) == Some(History::FilesOnly)
     }
 
     /// Makes the next increment necessary, as when only the ledger has changed.

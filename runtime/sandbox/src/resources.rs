@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use toolcell_stubs::Platform;
+
 use crate::{
     Catalog, Policy,
     budget::{Budget, SharedCharge},
@@ -12,6 +14,15 @@ pub(crate) struct Resources {
     pub policy: Policy,
     pub budget: Arc<Budget>,
     pub engine: Box<dyn Engine>,
+    pub platform: Platform,
+}
+
+impl Resources {
+    pub(crate) fn catalog(&self, tools: &Catalog) -> Catalog {
+        let mut tools = tools.with_policy(&self.policy);
+        tools.platform = self.platform.clone();
+        tools
+    }
 }
 
 /// Counts a catalog against the budget, once for all who use it or a clone of it.

@@ -2,6 +2,7 @@ use std::{
     any::Any,
     fmt,
     panic::{RefUnwindSafe, UnwindSafe},
+    path::PathBuf,
     sync::{Arc, Weak},
 };
 
@@ -38,14 +39,19 @@ impl Runtime {
     ///
     /// Fails if the crate was built without its default feature `wasm`.
     pub fn with_policy(policy: Policy) -> Result<Self, Error> {
+        Self::on_wasm(policy, &[])
+    }
+
+    pub(crate) fn on_wasm(policy: Policy, packages: &[PathBuf]) -> Result<Self, Error> {
         policy.validate()?;
-        Ok(Self::with_engine(policy, default_engine()?))
+        Ok(Self::with_engine(policy, wasm_engine(packages)?))
     }
 
     /// The policy must be valid.
     pub(crate) fn with_engine(policy: Policy, engine: Box<dyn Engine>) -> Self {
         Self(Arc::new(Resources {
             budget: Budget::new(&policy.limits),
+            platform: engine.platform(),
             policy,
             engine,
         }))
@@ -68,6 +74,12 @@ impl Runtime {
     #[doc(hidden)]
     pub fn jail(&self) -> Option<&JailInfo> {
         self.0.engine.jail()
+    }
+
+    /// The tools as this runtime's sessions have them: without those that the policy denies, and
+    /// with its limits, its engine and its packages in the prompt.
+    pub fn catalog(&self, tools: &Catalog) -> Catalog {
+        self.0.catalog(tools)
     }
 
     /// A session under the catalog's convention. It has no instance until its first cell.
@@ -150,12 +162,12 @@ impl Runtime {
 }
 
 #[cfg(feature = "wasm")]
-fn default_engine() -> Result<Box<dyn Engine>, Error> {
-    Ok(Box::new(Wasm::load()?))
+fn wasm_engine(packages: &[PathBuf]) -> Result<Box<dyn Engine>, Error> {
+    Ok(Box::new(Wasm::load(packages)?))
 }
 
 #[cfg(not(feature = "wasm"))]
-fn default_engine() -> Result<Box<dyn Engine>, Error> {
+fn wasm_engine(_: &[PathBuf]) -> Result<Box<dyn Engine>, Error> {
     Err(Error::Engine(
         "this build has no wasm engine: enable the cargo feature `wasm` of the crate `toolcell`"
             .into(),

@@ -11,7 +11,7 @@ use futures::{FutureExt, future::BoxFuture};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::{
-    Catalog, CheckpointError, Error, FileInfo, Limit, Reply, Step, Stream,
+    Catalog, CellResult, CheckpointError, Error, FileInfo, Limit, Reply, Step, Stream,
     limit::MIB,
     machine::{Control, Increment, Machine, Series, random_bytes},
     resources::Resources,
@@ -48,7 +48,7 @@ enum Thread {
 
 impl Session {
     pub(crate) fn new(runtime: &Arc<Resources>, tools: &Catalog) -> Self {
-        let tools = tools.with_policy(&runtime.policy);
+        let tools = runtime.catalog(tools);
         let control = Arc::new(Control::new(tools, &runtime.budget));
         let machine = Arc::new_cyclic(|me| {
             Mutex::new(Machine::new(runtime.clone(), control.clone(), me.clone()))
@@ -102,18 +102,42 @@ impl Session {
 
     /// Runs `code` until it waits for tools or ends.
     pub async fn start(&self, code: &str) -> Result<Step, Error> {
-        let id = format!("srvtoolu_{}", hex::encode(&random_bytes()?[..12]));
-        self.start_with_id(code, &id).await
+        self.start_with_id(code, &new_id()?).await
     }
 
     /// As [`Session::start`]. `id` becomes the `caller.tool_id` of the cell's calls.
     pub async fn start_with_id(&self, code: &str, id: &str) -> Result<Step, Error> {
+        self.start_cell(code, id, false).await
+    }
+
+    /// Runs a command with bash, between cells, in the jail and the working folder of the scripts
+    /// and under their limits. Fails as [`Error::NoBash`] on the wasm engine.
+    pub async fn bash(&self, command: &str) -> Result<CellResult, Error> {
+        let mut step = self.start_command(command, &new_id()?).await?;
+        // Only a guest that a script has tampered with pauses in a command.
+        if step.result.is_none() {
+            self.cancel();
+            step = self.resume([]).await?;
+        }
+        step.result.ok_or(Error::CellRunning)
+    }
+
+    /// As [`Session::bash`], for a front end that handles a command as it does any cell.
+    #[doc(hidden)]
+    pub async fn start_command(&self, command: &str, id: &str) -> Result<Step, Error> {
+        self.runtime.engine.jail().ok_or(Error::NoBash)?;
+        self.start_cell(command, id, true).await
+    }
+
+    async fn start_cell(&self, code: &str, id: &str, is_command: bool) -> Result<Step, Error> {
         let serial = self.control.next_serial();
         let mut machine = self.lock().await?;
         if machine.accept_cell(code)? {
-            let thread = self.choose_thread(&machine, 0, code.len());
+            let thread = self.choose_thread(&mut machine, 0, code.len());
             let (code, id) = (code.into(), id.to_owned());
-            let running = machine.run(thread, move |it| it.run_cell(serial, id, code).boxed());
+            let running = machine.run(thread, move |it| {
+                it.run_cell(serial, id, code, is_command).boxed()
+            });
             (machine, ()) = running.await?;
         }
         machine.take_step()
@@ -125,17 +149,17 @@ impl Session {
     /// Late and repeated replies are ignored. After the cell's end it repeats the result.
     pub async fn resume(&self, replies: impl IntoIterator<Item = Reply>) -> Result<Step, Error> {
         self.control.post(replies);
-        let machine = self.lock().await?;
-        let thread = self.choose_thread(&machine, 1, self.control.reply_bytes());
+        let mut machine = self.lock().await?;
+        let thread = self.choose_thread(&mut machine, 1, self.control.reply_bytes());
         let (mut machine, ()) = (machine.run(thread, |it| it.run_until_step().boxed())).await?;
         machine.take_step()
     }
 
     /// A lone cell with little to take in starts on the caller's thread, which saves two wake-ups.
     /// Otherwise a worker is used, so that cells run in parallel and the caller is not held up.
-    fn choose_thread(&self, machine: &Machine, own_cells: usize, input_bytes: usize) -> Thread {
+    fn choose_thread(&self, machine: &mut Machine, own_cells: usize, input_bytes: usize) -> Thread {
         let is_alone = self.runtime.budget.running_cells() <= own_cells;
-        if is_alone && input_bytes <= LARGE_BYTES && !machine.needs_large_replay() {
+        if is_alone && input_bytes <= LARGE_BYTES && !machine.needs_worker() {
             Thread::Caller
         } else {
             Thread::Worker
@@ -149,7 +173,7 @@ impl Session {
 
     /// Replaces the tools, for calls made from now on. The session keeps its convention.
     pub fn set_tools(&self, tools: &Catalog) {
-        let tools = tools.with_policy(self.policy());
+        let tools = self.runtime.catalog(tools);
         self.control.set_tools(tools, &self.runtime.budget);
     }
 
@@ -225,14 +249,14 @@ impl Session {
     ///
     /// The bytes hold the code and every tool result, unencrypted. They grant no access to tools.
     pub async fn checkpoint(&self) -> Result<Vec<u8>, Error> {
-        Machine::frame(self.lock().await?, 0).await
+        Machine::frame(self.lock_to_save().await?, 0).await
     }
 
     /// What has changed since the last increment or the restore; everything, the first time.
     /// Increments put one after another are a checkpoint, so a store need only append.
     pub async fn checkpoint_increment(&self) -> Result<Vec<u8>, Error> {
         let mut series = self.series.lock().await;
-        Ok(series.next(self.lock().await?, false).await?.bytes)
+        Ok(series.next(self.lock_to_save().await?, false).await?.bytes)
     }
 
     /// As [`Session::checkpoint_increment`], for a store that can replace a series. It keeps the
@@ -240,7 +264,16 @@ impl Session {
     #[doc(hidden)]
     pub async fn increment(&self) -> Result<Increment, Error> {
         let mut series = self.series.lock().await;
-        series.next(self.lock().await?, true).await
+        series.next(self.lock_to_save().await?, true).await
+    }
+
+    async fn lock_to_save(&self) -> Result<Locked, Error> {
+        let mut machine = self.lock().await?;
+        if machine.has_disk() {
+            let recording = machine.run(Thread::Worker, |it| async { it.record_files() }.boxed());
+            (machine, ()) = recording.await?;
+        }
+        Ok(machine)
     }
 
     async fn lock(&self) -> Result<Locked, Error> {
@@ -251,6 +284,10 @@ impl Session {
         machine.obey_control()?;
         Ok(machine)
     }
+}
+
+fn new_id() -> Result<String, Error> {
+    Ok(format!("srvtoolu_{}", hex::encode(&random_bytes()?[..12])))
 }
 
 impl Locked {

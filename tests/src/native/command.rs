@@ -25,6 +25,17 @@ fn preloaded_modules_are_there_before_the_script() {
 }
 
 #[test]
+fn the_token_harness_runs_its_scripts_on_the_chosen_engine() {
+    let arguments = "bench tokens --task budget --json";
+    let code = |run: Finished| run.json()["tasks"][0]["modes"]["code"].clone();
+    let native = code(toolcell(&format!("{arguments} --engine native"), &[]));
+    let wasm = code(Folder::new().run(arguments));
+    assert_eq!(native["output_tokens"], wasm["output_tokens"]);
+    // Only the prompt differs.
+    assert_ne!(native["input_tokens"], wasm["input_tokens"]);
+}
+
+#[test]
 fn without_namespaces_and_landlock_the_start_is_refused() {
     let missing = [Without::Namespaces, Without::Landlock];
     let refused = toolcell("run script.py --engine native", &missing);

@@ -7,6 +7,7 @@ mod containment;
 mod hosts;
 mod lifetime;
 mod limits;
+mod restores;
 mod scripts;
 
 use std::collections::BTreeMap;

@@ -12,7 +12,7 @@ use toolcell_tokens::{
     Assumptions, Bench, Definitions, Live, Mode, Report, Task, Transcripts, qualify_by_server,
 };
 
-use crate::{input, terminal};
+use crate::{engine::EngineArgs, input, terminal};
 
 const TASKS: &str = "Tasks";
 const WORKLOAD: &str = "Your own workload, instead of the tasks";
@@ -74,6 +74,8 @@ struct Tokens {
     upstream: Upstream,
     #[command(flatten, next_help_heading = PRICES)]
     prices: Prices,
+    #[command(flatten)]
+    engine: EngineArgs,
 }
 
 #[derive(clap::Args)]
@@ -243,7 +245,7 @@ impl Tokens {
         let live = self.upstream.live()?;
         report.model = live.as_ref().map(|_| self.upstream.upstream_model.clone());
         let bench = Bench::new(
-            input::runtime(Policy::default()).await?,
+            self.engine.runtime(Policy::default()).await?,
             self.prices.assumptions(),
             self.seed,
             live,

@@ -38,15 +38,22 @@ fn describe(info: &CheckpointInfo, size: usize) -> Vec<String> {
         format!("image:      {}", info.image),
         format!("convention: {}", info.convention),
     ];
+    lines.extend(info.engine.map(|engine| format!("engine:     {engine}")));
+    lines.extend(
+        info.packages
+            .iter()
+            .map(|name| format!("package:    {name}")),
+    );
     lines.extend(info.files.iter().map(|file| format!("file:       {file}")));
     for (number, cell) in (1..).zip(&info.cells) {
         let state = match cell.return_code {
             Some(code) => format!("ended with return code {code}"),
             None => "paused".to_owned(),
         };
+        let kind = if cell.is_command { "command" } else { "cell" };
         lines.extend([
             String::new(),
-            format!("cell {number}: {state} ({})", cell.id),
+            format!("{kind} {number}: {state} ({})", cell.id),
         ]);
         if !cell.calls.is_empty() {
             lines.push(format!("  calls:    {}", count_by_tool(cell)));

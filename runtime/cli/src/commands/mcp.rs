@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use toolcell_mcp::McpConfig;
 
-use crate::input;
+use crate::{engine::EngineArgs, input};
 
 #[derive(clap::Args)]
 #[command(subcommand_negates_reqs = true)]
@@ -18,6 +18,8 @@ pub(crate) struct Args {
     /// Limits and tool rules: a preset or a policy file
     #[arg(long, value_name = "NAME|FILE")]
     policy: Option<PathBuf>,
+    #[command(flatten)]
+    engine: EngineArgs,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -45,7 +47,13 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<u8> {
         None => {
             let config = McpConfig::load(args.config.context("--config is missing")?)?;
             let policy = input::policy(args.policy.as_deref())?;
-            toolcell_mcp::serve(&config, policy, tokio::io::stdin(), tokio::io::stdout()).await?;
+            let (input, output) = (tokio::io::stdin(), tokio::io::stdout());
+            if args.engine.is_plain() {
+                toolcell_mcp::serve(&config, policy, input, output).await?;
+            } else {
+                let engine = args.engine.builder()?;
+                toolcell_mcp::serve_on(&config, policy, engine, input, output).await?;
+            }
         }
     }
     Ok(0)

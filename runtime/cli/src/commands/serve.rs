@@ -7,10 +7,16 @@ use anyhow::Context;
 use toolcell_gateway::{Config, Server, UpstreamApi};
 use toolcell_mcp::{McpConfig, McpServers};
 
-use crate::{input, terminal};
+use crate::{engine::EngineArgs, input, terminal};
 
 /// A flag beats its environment variable, which beats the file.
 #[derive(clap::Args)]
+#[command(
+    mut_arg("engine", |flag| flag.env("TOOLCELL_ENGINE")),
+    mut_arg("python", |flag| flag.env("TOOLCELL_PYTHON")),
+    mut_arg("preload", |flag| flag.env("TOOLCELL_PRELOAD").value_delimiter(',')),
+    mut_arg("packages", |flag| flag.env("TOOLCELL_PACKAGES").value_delimiter(','))
+)]
 pub(crate) struct Args {
     /// A TOML file of these settings, named with underscores
     #[arg(long, env = "TOOLCELL_CONFIG", value_name = "FILE")]
@@ -116,6 +122,8 @@ pub(crate) struct Args {
     /// How long a shutdown waits for requests in progress [default: 30]
     #[arg(long, env = "TOOLCELL_SHUTDOWN_SECONDS", value_name = "N")]
     shutdown_seconds: Option<u32>,
+    #[command(flatten)]
+    engine: EngineArgs,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<u8> {
@@ -124,7 +132,13 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<u8> {
     let policy = input::policy(config.policy.as_deref())?;
     let mcp = config.mcp.as_deref().map(McpConfig::load).transpose()?;
     raise_descriptor_limit();
-    let runtime = input::runtime(policy).await?;
+    let engine = EngineArgs {
+        engine: Some(config.engine),
+        python: config.python.clone(),
+        preload: config.preload.clone(),
+        packages: config.packages.clone(),
+    };
+    let runtime = engine.runtime(policy).await?;
     let servers = match &mcp {
         Some(mcp) => Some(McpServers::connect(mcp).await),
         None => None,
@@ -174,6 +188,14 @@ impl Args {
         prefer_given!(file_store, file_quota_mib, file_ttl_seconds);
         if !self.skills.is_empty() {
             config.skills = self.skills;
+        }
+        config.engine = self.engine.engine.unwrap_or(config.engine);
+        config.python = self.engine.python.or(config.python);
+        if !self.engine.preload.is_empty() {
+            config.preload = self.engine.preload;
+        }
+        if !self.engine.packages.is_empty() {
+            config.packages = self.engine.packages;
         }
         config.upstream_defers_tools |= self.upstream_defers_tools;
         if !self.api_keys.is_empty() {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use toolcell::Convention;
 
-use crate::{input, terminal};
+use crate::{engine::EngineArgs, input, terminal};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -20,6 +20,8 @@ pub(crate) struct Args {
     /// Leave out the tools that this preset or policy file denies, and state its limits
     #[arg(long, value_name = "NAME|FILE")]
     policy: Option<PathBuf>,
+    #[command(flatten)]
+    engine: EngineArgs,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -33,9 +35,12 @@ enum Format {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<u8> {
     let policy = input::policy(args.policy.as_deref())?;
-    let catalog = input::tools(&args.tools, Some(&policy))?
+    let mut catalog = input::tools(&args.tools, Some(&policy))?
         .with_policy(&policy)
         .with_convention(args.convention);
+    if !args.engine.is_plain() {
+        catalog = args.engine.runtime(policy).await?.catalog(&catalog);
+    }
     let text = match args.format {
         Format::Pyi => catalog.pyi(),
         Format::Prompt => catalog.prompt(),

@@ -61,7 +61,7 @@ impl Toolset {
         }
         let (runtime, unread) = (runtime.clone(), tools.clone());
         let read = move || {
-            let toolset = Self::new(entries(&unread.json)?, runtime.policy(), mcp)?;
+            let toolset = Self::new(entries(&unread.json)?, &runtime, mcp)?;
             Ok(Self {
                 digest: unread.digest.clone(),
                 _searchable_memory: Some(runtime.reserve_catalog(&toolset.searchable)?),
@@ -121,11 +121,11 @@ impl Toolset {
 
     fn new(
         entries: Vec<Tool>,
-        policy: &Policy,
+        runtime: &Runtime,
         mcp: HashMap<String, McpTool>,
     ) -> Result<Self, Invalid> {
         let custom = entries.iter().filter(|entry| entry.is_custom()).count();
-        let limit = policy.limits.tools;
+        let limit = runtime.policy().limits.tools;
         if custom as u64 > limit {
             return Err(Invalid::new(format!("at most {limit} tools are allowed")).at("tools"));
         }
@@ -148,8 +148,8 @@ impl Toolset {
             registered.map_err(|invalid| invalid.at(index).at("tools"))?;
         }
         let catalog = tool_rules::catalog(&entries).map_err(|invalid| invalid.at("tools"))?;
-        tools.catalog = catalog
-            .with_policy(policy)
+        tools.catalog = runtime
+            .catalog(&catalog)
             .with_convention(Convention::Hosted);
         tools.searchable = tools.catalog.filter(|tool| tool.defer_loading());
 

@@ -58,13 +58,20 @@ struct Cell {
     approvals: Approvals,
 }
 
+/// The policy that the runtime of [`Cells`] must have.
+pub(super) fn with_extra_output(mut policy: Policy) -> Policy {
+    if policy.limits.output_kib < EXTRA_OUTPUT_KIB {
+        policy.limits.output_kib += EXTRA_OUTPUT_KIB;
+    }
+    policy
+}
+
 impl Cells {
-    pub(super) fn new(servers: McpServers, mut policy: Policy) -> Self {
+    pub(super) fn new(servers: McpServers, policy: Policy, runtime: Option<Runtime>) -> Self {
         let output_kib = policy.limits.output_kib;
-        if output_kib < EXTRA_OUTPUT_KIB {
-            policy.limits.output_kib += EXTRA_OUTPUT_KIB;
-        }
-        let loading = tokio::task::spawn_blocking(|| Runtime::with_policy(policy));
+        let loading = tokio::task::spawn_blocking(|| {
+            runtime.map_or_else(|| Runtime::with_policy(with_extra_output(policy)), Ok)
+        });
         let session = loading.map(|runtime| {
             let runtime = runtime
                 .map_err(|error| error.to_string())?

@@ -32,7 +32,7 @@ use tokio::{
     time::sleep,
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
-use toolcell::{Catalog, Hit, Policy, Query, Tools};
+use toolcell::{Catalog, Hit, Policy, Query, Runtime, RuntimeBuilder, Tools};
 
 use self::cell::Cells;
 use crate::{McpConfig, McpServers, bounded::Bounded};
@@ -43,10 +43,14 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 /// How long a request goes on after the client has closed its end, as one piped in by a shell has.
 const LAST_REQUEST_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// The client broke the protocol before the connection was set up.
+/// The engine did not start, or the client broke the protocol before the connection was set up.
 #[derive(Debug, thiserror::Error)]
-#[error("the MCP connection failed: {0}")]
+#[error("{0}")]
 pub struct ServeError(String);
+
+fn connection_failed(error: impl std::fmt::Display) -> ServeError {
+    ServeError(format!("the MCP connection failed: {error}"))
+}
 
 /// Serves one MCP client on `input` and `output` until it disconnects, then stops the servers.
 ///
@@ -55,6 +59,33 @@ pub struct ServeError(String);
 pub async fn serve(
     config: &McpConfig,
     policy: Policy,
+    input: impl AsyncRead + Send + Unpin + 'static,
+    output: impl AsyncWrite + Send + Unpin + 'static,
+) -> Result<(), ServeError> {
+    serve_with(config, policy, None, input, output).await
+}
+
+/// As [`serve`], on the engine that `engine` describes. `policy` replaces the builder's.
+///
+/// The engine starts before the handshake, since the tool's description depends on what it has.
+pub async fn serve_on(
+    config: &McpConfig,
+    policy: Policy,
+    engine: RuntimeBuilder,
+    input: impl AsyncRead + Send + Unpin + 'static,
+    output: impl AsyncWrite + Send + Unpin + 'static,
+) -> Result<(), ServeError> {
+    let engine = engine.policy(cell::with_extra_output(policy.clone()));
+    let runtime = (tokio::task::spawn_blocking(|| engine.build()).await)
+        .map_err(|error| ServeError(error.to_string()))?
+        .map_err(|error| ServeError(error.to_string()))?;
+    serve_with(config, policy, Some(runtime), input, output).await
+}
+
+async fn serve_with(
+    config: &McpConfig,
+    policy: Policy,
+    runtime: Option<Runtime>,
     input: impl AsyncRead + Send + Unpin + 'static,
     output: impl AsyncWrite + Send + Unpin + 'static,
 ) -> Result<(), ServeError> {
@@ -72,24 +103,21 @@ pub async fn serve(
     }));
     let transport = Bounded::new(AsyncRwTransport::new_server(input, output));
     let handler = Arc::new(Handler {
-        cells: Cells::new(servers.clone(), policy.clone()),
+        cells: Cells::new(servers.clone(), policy.clone(), runtime.clone()),
         started: AbortOnDropHandle::new(started).map(drop).boxed().shared(),
         description: watch::Sender::default(),
         announcer: OnceLock::new(),
         client_left: transport.input_ended.clone(),
         servers: servers.clone(),
         policy,
+        runtime,
     });
 
     let connection = async {
         match handler.clone().serve(transport).await {
-            Ok(service) => service
-                .waiting()
-                .await
-                .map(drop)
-                .map_err(|error| ServeError(error.to_string())),
+            Ok(service) => service.waiting().await.map(drop).map_err(connection_failed),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-            Err(error) => Err(ServeError(error.to_string())),
+            Err(error) => Err(connection_failed(error)),
         }
     };
     let _following = AbortOnDropHandle::new(tokio::spawn(handler.clone().follow_servers()));
@@ -101,6 +129,8 @@ pub async fn serve(
 struct Handler {
     servers: McpServers,
     policy: Policy,
+    /// `None` is the default engine, which `cells` loads in the background.
+    runtime: Option<Runtime>,
     cells: Cells,
     started: Shared<BoxFuture<'static, ()>>,
     /// Of `run_python`. It is marked as changed only when its text is, to spare prompt caches.
@@ -124,7 +154,11 @@ struct Run {
 
 impl Handler {
     fn catalog(&self) -> Catalog {
-        self.servers.catalog().with_policy(&self.policy)
+        let mut catalog = self.servers.catalog();
+        if let Some(runtime) = &self.runtime {
+            catalog = runtime.catalog(&catalog);
+        }
+        catalog.with_policy(&self.policy)
     }
 
     async fn follow_servers(self: Arc<Self>) {

@@ -3,6 +3,8 @@
 //! A runtime has one [`Engine`], a session one [`Workspace`], and a workspace at most one
 //! [`Instance`] at a time. Nothing outside this module knows how an instance is isolated.
 
+#[allow(dead_code, reason = "a build may lack either engine")]
+mod clock;
 #[cfg_attr(
     not(all(
         feature = "native",
@@ -23,7 +25,8 @@ use std::{
 };
 
 use futures::future::BoxFuture;
-use toolcell_checkpoint::{CellStart, Reading};
+use toolcell_checkpoint::{CellStart, Entry, Reading, Snapshot};
+use toolcell_stubs::Platform;
 
 pub(crate) use output::{Capture, Streamed};
 
@@ -36,9 +39,14 @@ pub(crate) trait Engine: Send + Sync {
     /// Identifies the interpreter in checkpoints.
     fn image_hash(&self) -> [u8; 32];
 
-    /// If not, a session keeps its variables only as long as its instance, and never hibernates.
-    fn replays(&self) -> bool {
-        true
+    /// What the prompt says of it.
+    fn platform(&self) -> Platform {
+        Platform::default()
+    }
+
+    /// Whether it has a package that a checkpoint names.
+    fn has_package(&self, _name: &str) -> bool {
+        false
     }
 
     /// If not, a replay that diverges is no error: the session loses its variables and says so.
@@ -83,6 +91,22 @@ pub(crate) trait Workspace: Send {
 
     /// The working folder, if it outlives instances. Otherwise a replay rebuilds it.
     fn files(&mut self) -> Option<&mut dyn Scratch>;
+
+    /// The session's folders, if the journal must hold a copy of them.
+    fn disk(&mut self) -> Option<&mut dyn Disk> {
+        None
+    }
+}
+
+/// All of a session's folders at once. Reading and writing block, so they are for workers.
+pub(crate) trait Disk: Send {
+    /// False until they are first used in this process.
+    fn exists(&self) -> bool;
+
+    /// `None` if they hold more than `most` bytes.
+    fn read(&mut self, earlier: &Snapshot, most: u64) -> Result<Option<Snapshot>, Error>;
+
+    fn write(&mut self, snapshot: &Snapshot) -> Result<(), Error>;
 }
 
 /// A running interpreter. Dropping it stops it, and must not hold up the thread for long.
@@ -108,6 +132,11 @@ pub(crate) trait Instance: Send {
         true
     }
 
+    /// Once it has died between cells: whether what it left running passed a limit.
+    fn has_overrun(&mut self) -> bool {
+        false
+    }
+
     /// Answers the guest's last request.
     fn answer(&mut self, parts: Parts);
 
@@ -120,8 +149,8 @@ pub(crate) trait Instance: Send {
     /// When the guest's monotonic clock will be past this many nanoseconds.
     fn instant_of(&self, monotonic: u64) -> Instant;
 
-    /// The readings of the clock that the journal does not have yet.
-    fn take_readings(&mut self) -> Vec<Reading> {
+    /// The readings of the clock, and the imports, that the journal does not have yet.
+    fn take_entries(&mut self) -> Vec<Entry> {
         Vec::new()
     }
 
@@ -129,6 +158,11 @@ pub(crate) trait Instance: Send {
     fn expect_readings(&mut self, _readings: Vec<Reading>) {}
 
     fn end_replay(&mut self) -> Result<(), Error>;
+
+    /// Where replays are not exact: a hash of what the cell that has just ended printed and left.
+    fn digest(&mut self) -> Option<u32> {
+        None
+    }
 
     /// Whether this limit, which the engine enforces, has refused the cell anything.
     fn refused(&self, limit: Limit) -> bool;

@@ -28,6 +28,7 @@ pub(super) struct Wait {
 
 pub(super) struct Cell {
     id: String,
+    pub is_command: bool,
     /// `None` while the guest computes.
     pub wait: Option<Wait>,
     /// Whether the guest has run since the last step was taken.
@@ -56,6 +57,7 @@ impl Cell {
     pub(super) fn new(id: String) -> Self {
         Self {
             id,
+            is_command: false,
             wait: None,
             has_news: false,
             usage: Usage::default(),
@@ -71,6 +73,14 @@ impl Cell {
             reported: 0,
             cancelled: Vec::new(),
             ready: Vec::new(),
+        }
+    }
+
+    /// The processor time that a replay would spend on it.
+    pub(super) fn replay_time(&self) -> Duration {
+        match self.is_command {
+            true => Duration::ZERO,
+            false => self.usage.cpu,
         }
     }
 

@@ -20,6 +20,11 @@ use crate::{
 /// What a call's request holds besides its input: the verb, the tool's name and the brackets.
 const REQUEST_OVERHEAD: u64 = 1024;
 
+pub(super) const LOST_VARIABLES: &str =
+    "the variables of earlier scripts could not be brought back. Files are kept.";
+pub(super) const CHANGED_VARIABLES: &str = "earlier scripts were run again to bring back their \
+    variables, and some values came out differently. Files are as they were.";
+
 type Replies = Vec<(u64, ReplyKind, Arc<str>)>;
 
 pub(super) struct Guest {
@@ -62,6 +67,13 @@ impl Guest {
         };
         let cell = protocol::cell(start, convention).into();
         self.instance.start_cell(start, &limits, cell);
+    }
+
+    /// Adds a note to the cell's stderr.
+    pub(super) fn tell(&mut self, note: &str) {
+        let mut line = String::new();
+        add_note(&mut line, note);
+        self.instance.output()[1].write(line.as_bytes());
     }
 
     pub(super) fn advance(&mut self) -> Event {

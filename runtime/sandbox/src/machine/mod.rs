@@ -4,12 +4,13 @@
 //! hibernates, and rebuilt by replay when it is next needed.
 //!
 //! [`Machine`]'s methods are in three layers: `state` ends cells, `waking` brings the guest back,
-//! and `running` runs cells. `saving` makes checkpoints of it.
+//! and `running` runs cells. `saving` makes checkpoints of it, and `mirror` copies files into them.
 
 mod cell;
 mod control;
 mod guest;
 mod marshal;
+mod mirror;
 mod protocol;
 mod questions;
 mod replay;

@@ -8,22 +8,25 @@ use std::{
     time::{Duration, Instant},
 };
 
-use toolcell_checkpoint::{CellStart, Entry, Ledger};
+use toolcell_checkpoint::{CellStart, Entry, Extension, History, Ledger, Snapshot, history};
 use toolcell_stubs::{Arguments, Binding};
 
 use super::{
     cell::{Cell, Wait},
-    guest::{Guest, Slice},
+    guest::{Guest, LOST_VARIABLES, Slice},
     protocol::{self, Question, Request},
 };
 use crate::{
     CellResult, CheckpointError, Error, Limit,
-    engine::{Event, Message, SLICE},
+    engine::{Disk, Event, Message, SLICE},
     resources::Resources,
 };
 
 /// A replay may run this much slower than the budget that it was recorded under.
 const SLOWDOWN: f64 = 2.0;
+
+/// How often in a row a guest with threads may look for replies before it is as far as it was.
+const MOST_EARLY_WAITS: u32 = 2000;
 
 pub(super) struct Replay<'a> {
     guest: &'a mut Guest,
@@ -32,6 +35,9 @@ pub(super) struct Replay<'a> {
     cpu: Duration,
     cpu_at_last_yield: Duration,
     cells: usize,
+    /// Whether the first script said that earlier variables were lost.
+    is_afresh: bool,
+    has_changed: bool,
 }
 
 pub(super) struct Replayed {
@@ -39,6 +45,8 @@ pub(super) struct Replayed {
     pub paused: Option<Cell>,
     pub last_result: Option<CellResult>,
     pub names_digest: Option<u32>,
+    /// A script made the same calls as before, but printed or left something else.
+    pub has_changed: bool,
 }
 
 /// One cell's entries, as the guest will ask for them.
@@ -47,7 +55,23 @@ struct Recording<'a> {
     answers: HashMap<u32, VecDeque<(u64, &'a Entry)>>,
     /// From the last wake on.
     rest: &'a [Entry],
+    /// How many calls come before `rest`.
+    calls_passed: u64,
+    has_ended: bool,
+    early_waits: u32,
     cell: Cell,
+}
+
+impl Recording<'_> {
+    /// Whether the guest had made more calls by its next wake, or had ended with no further one.
+    fn is_ahead(&self) -> bool {
+        let is_wake = |entry: &Entry| matches!(entry, Entry::Wake { .. });
+        let next_wake = self.rest.iter().position(is_wake);
+        let stretch = self.rest[..next_wake.unwrap_or(self.rest.len())].iter();
+        let calls = stretch.filter(|entry| matches!(entry, Entry::Call { .. }));
+        self.cell.accepted < self.calls_passed + calls.count() as u64
+            || self.has_ended && next_wake.is_none()
+    }
 }
 
 /// Where the guest stopped when the recording had no more to give it.
@@ -68,14 +92,24 @@ impl<'a> Replay<'a> {
             cpu: Duration::ZERO,
             cpu_at_last_yield: Duration::ZERO,
             cells: 0,
+            is_afresh: false,
+            has_changed: false,
         }
     }
 
-    pub(super) async fn run(mut self, mut entries: &[Entry]) -> Result<Replayed, Error> {
+    /// With a `disk`, each cell starts on the files that it had. Their last state is left to the caller.
+    pub(super) async fn run(
+        mut self,
+        all: &[Entry],
+        mut disk: Option<&mut dyn Disk>,
+    ) -> Result<Replayed, Error> {
+        self.is_afresh = history(all) == Some(History::Afresh);
+        let (mut entries, mut unapplied, mut files) = (all, all, Snapshot::default());
         let (mut paused, mut last_result, mut names_digest) = (None, None, None);
         while let Some(entry) = entries.split_off_first() {
             let start = match entry {
                 Entry::Start(start) => start,
+                _ if entry.extension().is_some() => continue,
                 Entry::File { path, contents } => {
                     self.guest.instance.files().put(path, contents)?;
                     self.guest.update_memory_charge()?;
@@ -84,6 +118,16 @@ impl<'a> Replay<'a> {
                 }
                 _ => return Err(CheckpointError::Corrupt("an entry is outside any cell").into()),
             };
+            // A command leaves only files, which the journal has. So an empty one stands in for it.
+            let stand_in = start.is_command().then(|| CellStart {
+                code: "".into(),
+                ..CellStart::clone(start)
+            });
+            if let (Some(disk), None) = (&mut disk, &stand_in) {
+                files.apply(&unapplied[..unapplied.len() - entries.len()]);
+                unapplied = entries;
+                (disk.write(&files)).map_err(|error| self.diverged(&error.to_string()))?;
+            }
             names_digest = Some(start.names_digest);
             let length = entries
                 .iter()
@@ -92,7 +136,9 @@ impl<'a> Replay<'a> {
             let (body, rest) = entries.split_at(length);
             entries = rest;
 
-            match (self.cell(start, body).await?, entries.split_off_first()) {
+            let end = entries.split_off_first();
+            let start = stand_in.as_ref().unwrap_or(start);
+            match (self.cell(start, body, end.is_some()).await?, end) {
                 (
                     (cell, Halt::Done(code)),
                     Some(Entry::End {
@@ -100,9 +146,9 @@ impl<'a> Replay<'a> {
                         limit,
                         cpu_microseconds,
                     }),
-                ) if code == *return_code => {
+                ) if code == *return_code || start.is_command() => {
                     let limit = limit.as_deref().and_then(Limit::from_name);
-                    let mut result = self.guest.take_result(code, limit, self.runtime);
+                    let mut result = self.guest.take_result(*return_code, limit, self.runtime);
                     result.usage = cell.usage;
                     result.usage.cpu = Duration::from_micros(*cpu_microseconds);
                     result.calls = cell.close().0;
@@ -134,16 +180,25 @@ impl<'a> Replay<'a> {
             paused,
             last_result,
             names_digest,
+            has_changed: self.has_changed,
         })
     }
 
-    async fn cell(&mut self, start: &CellStart, body: &[Entry]) -> Result<(Cell, Halt), Error> {
+    async fn cell(
+        &mut self,
+        start: &CellStart,
+        body: &[Entry],
+        has_ended: bool,
+    ) -> Result<(Cell, Halt), Error> {
         self.cells += 1;
         let _running = self.runtime.budget.start_cell();
         let cell = Cell::new(start.id.clone());
         let mut recording = Recording {
             answers: HashMap::new(),
             rest: body,
+            calls_passed: 0,
+            has_ended,
+            early_waits: 0,
             cell,
         };
         let mut number = start.first_call;
@@ -159,6 +214,9 @@ impl<'a> Replay<'a> {
         }
         self.guest
             .start_cell(start, &self.ledger.convention, &self.runtime.policy.limits);
+        if !start.is_command() && std::mem::take(&mut self.is_afresh) {
+            self.guest.tell(LOST_VARIABLES);
+        }
         self.expect_readings(recording.rest);
 
         let halt = self.run_until_halt(&mut recording).await?;
@@ -168,7 +226,24 @@ impl<'a> Replay<'a> {
         {
             return Err(self.diverged("the script made fewer calls than it did before"));
         }
+        if matches!(halt, Halt::Done(_)) && !self.runtime.engine.replays_exactly() {
+            self.pass_unused_time(recording.rest);
+            if let Some(Extension::Digest(digest)) = body.last().and_then(Entry::extension) {
+                self.has_changed |= self.guest.instance.digest() != Some(digest);
+            }
+        }
         Ok((recording.cell, halt))
+    }
+
+    /// A guest with threads may end after fewer waits than before. Later cells need the same time.
+    fn pass_unused_time(&mut self, mut entries: &[Entry]) {
+        while let Some(entry) = entries.split_off_first() {
+            if let Entry::Wake { microseconds } = entry {
+                self.guest.instance.wake(*microseconds, Vec::new());
+                self.expect_readings(entries);
+            }
+        }
+        self.expect_readings(&[]);
     }
 
     /// Yields after each slice, which is also where a cancel stops the replay.
@@ -274,6 +349,15 @@ impl<'a> Replay<'a> {
         takes_replies: bool,
         recording: &mut Recording<'_>,
     ) -> Result<Option<Halt>, &'static str> {
+        // Threads do not keep their pace, and their loops visit the host at times of their own.
+        let may_be_early =
+            takes_replies && until.is_some() && !self.runtime.engine.replays_exactly();
+        if may_be_early && recording.early_waits < MOST_EARLY_WAITS && recording.is_ahead() {
+            recording.early_waits += 1;
+            self.guest.wake(0, Vec::new());
+            return Ok(None);
+        }
+        recording.early_waits = 0;
         if takes_replies {
             recording
                 .cell
@@ -288,6 +372,7 @@ impl<'a> Replay<'a> {
                     }
                     replies.push((*number, *kind, text.clone()));
                 }
+                Entry::Call { .. } => recording.calls_passed += 1,
                 Entry::Wake { microseconds } => {
                     self.expect_readings(recording.rest);
                     self.guest.wake(*microseconds, replies);

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use toolcell_checkpoint::{CellStart, Entry};
+use toolcell_checkpoint::{CellStart, Entry, Extension};
 
 use super::{
     Machine,
@@ -93,6 +93,7 @@ impl Machine {
         serial: u64,
         id: String,
         code: Arc<str>,
+        is_command: bool,
     ) -> Result<(), Error> {
         let seed = random_bytes()?;
         if self.ledger.next_call == 0 {
@@ -107,16 +108,22 @@ impl Machine {
         if !self.control.is_cancelled(serial) {
             self.ensure_guest(serial).await?;
         }
-        self.set_cell(Cell::new(id.clone()), serial);
+        self.record_files()?;
+        let mut cell = Cell::new(id.clone());
+        cell.is_command = is_command;
+        self.set_cell(cell, serial);
         self.obey_control()?;
         let (Some(guest), Some(_)) = (&mut self.guest, &self.cell) else {
             return Ok(());
         };
 
-        let (limits, names_digest) = (&self.runtime.policy.limits, tools.names_digest());
+        let limits = &self.runtime.policy.limits;
+        // A command leaves the tools' globals as they are.
+        let names_digest =
+            (self.names_digest.filter(|_| is_command)).unwrap_or(tools.names_digest());
         let tools_changed =
             (self.names_digest.replace(names_digest)).is_some_and(|before| before != names_digest);
-        let start = CellStart {
+        let mut start = CellStart {
             id,
             globals: Rules::CURRENT.mark(&questions::globals_for(&code, &tools, tools_changed)),
             code,
@@ -129,11 +136,13 @@ impl Machine {
             scratch_bytes: limits.scratch_mib * MIB,
             input_bytes: limits.input_mib * MIB,
         };
+        if is_command {
+            start.globals = CellStart::COMMAND.into();
+        }
         tracing::debug!(id = start.id, bytes = start.code.len(), "cell started");
         guest.start_cell(&start, &self.ledger.convention, limits);
-        if std::mem::take(&mut self.has_lost_variables) {
-            let note = "toolcell: the variables of earlier scripts could not be brought back.\n";
-            guest.instance.output()[1].write(note.as_bytes());
+        if let Some(note) = self.untold.take_if(|_| !is_command) {
+            guest.tell(note);
         }
         self.journal.record(Entry::Start(Box::new(start)));
         self.run_until_step().await
@@ -148,6 +157,7 @@ impl Machine {
         let replayed = replayed.ok_or(Error::Closed)??;
         self.last_result = self.unjournalled_result().or(replayed.last_result);
         let Some(mut cell) = replayed.paused else {
+            self.report_on_variables();
             return Ok(());
         };
         let (tools, policy) = (control.tools(), &self.runtime.policy);
@@ -284,8 +294,8 @@ impl Machine {
 
         let outcome = loop {
             let event = guest.advance();
-            for reading in guest.instance.take_readings() {
-                self.journal.record(Entry::Clock(reading));
+            for entry in guest.instance.take_entries() {
+                self.journal.record(entry);
             }
             let message = match event {
                 Event::Preempted => break Outcome::Preempted,
@@ -334,7 +344,7 @@ impl Machine {
         let (cpu, guest_charged) = guest.end_slice(slice);
         cell.has_news = true;
         cell.usage.cpu += cpu;
-        self.journal.check_replay_time(cell.usage.cpu);
+        self.journal.check_replay_time(cell.replay_time());
         if let Some(on_output) = self.control.on_output() {
             for (index, stream) in [Stream::Stdout, Stream::Stderr].into_iter().enumerate() {
                 let text = guest.instance.output()[index].stream(&mut cell.streamed[index]);
@@ -367,13 +377,19 @@ impl Machine {
         if limit == Some(Limit::Memory) {
             return self.kill(Limit::Memory);
         }
-        let cpu_microseconds = cell.usage.cpu.as_micros() as u64;
+        if let Some(digest) = guest.instance.digest() {
+            self.journal.record(Extension::Digest(digest).entry());
+        }
+        let cpu_microseconds = cell.replay_time().as_micros() as u64;
         self.journal.record(Entry::End {
             return_code,
             limit: limit.map(|it| it.name().into()),
             cpu_microseconds,
         });
         let result = guest.take_result(return_code, limit, &self.runtime);
+        if cell.is_command {
+            self.set_unjournalled_result(&result);
+        }
         self.conclude(result);
     }
 }

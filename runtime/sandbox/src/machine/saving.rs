@@ -101,8 +101,12 @@ impl Machine {
         let write = move || {
             let entries = machine.journal.entries().unwrap_or_default()[kept..].to_vec();
             let (image, ledger) = (machine.runtime.engine.image_hash(), machine.ledger.clone());
+            let write_frame = match machine.has_disk() {
+                true => toolcell_checkpoint::write_extended,
+                false => toolcell_checkpoint::write_increment,
+            };
             drop(machine);
-            toolcell_checkpoint::write_increment(&image, &ledger, kept, &entries)
+            write_frame(&image, &ledger, kept, &entries)
         };
         if is_large {
             Workers::run_blocking(write).await

@@ -6,7 +6,7 @@ use std::{
 };
 
 use tokio::sync::Mutex;
-use toolcell_checkpoint::{KilledCell, Ledger};
+use toolcell_checkpoint::{KilledCell, Ledger, Snapshot};
 
 use super::{
     Control,
@@ -35,6 +35,10 @@ pub(crate) struct Machine {
     pub(super) guest: Option<Guest>,
     /// Dropped after the guest.
     pub(super) workspace: Box<dyn Workspace>,
+    /// The workspace's folders as they were last read, if the journal holds a copy of them.
+    pub(super) snapshot: Snapshot,
+    /// If not, the snapshot is right and the folders are not.
+    pub(super) is_on_disk: bool,
     pub(super) cell: Option<Cell>,
     /// Of the cell, for cancelling it.
     pub(super) serial: u64,
@@ -44,8 +48,8 @@ pub(crate) struct Machine {
     abandoned: Vec<Call>,
     /// Of the tools whose globals the guest has.
     pub(super) names_digest: Option<u32>,
-    /// A replay has failed between cells, and the next cell has yet to be told.
-    pub(super) has_lost_variables: bool,
+    /// What a replay between cells did to the variables, until the next script has been told.
+    pub(super) untold: Option<&'static str>,
 }
 
 impl Reclaim for Mutex<Machine> {
@@ -70,13 +74,15 @@ impl Machine {
             charge: runtime.budget.charge(),
             guest: None,
             workspace: runtime.engine.workspace(),
+            snapshot: Snapshot::default(),
+            is_on_disk: false,
             cell: None,
             serial: 0,
             running: None,
             last_result: None,
             abandoned: Vec::new(),
             names_digest: None,
-            has_lost_variables: false,
+            untold: None,
             runtime,
             control,
             me,
@@ -128,8 +134,7 @@ impl Machine {
     /// Gives up the guest, if the journal can bring it back.
     pub(super) fn hibernate(&mut self) -> bool {
         let is_computing = self.cell.as_ref().is_some_and(|cell| cell.wait.is_none());
-        let can_return =
-            !is_computing && self.journal.entries().is_some() && self.runtime.engine.replays();
+        let can_return = !is_computing && self.journal.replayable().is_some();
         let Some(mut guest) = self.guest.take_if(|_| can_return) else {
             return false;
         };
@@ -146,6 +151,7 @@ impl Machine {
         }
         self.guest = None;
         self.workspace = self.runtime.engine.workspace();
+        self.snapshot = Snapshot::default();
         (self.cell, self.running, self.last_result) = (None, None, None);
         self.ledger.killed = None;
         let journal = mem::replace(&mut self.journal, Journal::new(&self.runtime.policy.limits));
@@ -189,9 +195,6 @@ impl Machine {
 
     /// Forgets the running cell, and says for the model what is left.
     pub(super) fn roll_back(&mut self) -> &'static str {
-        if !self.runtime.engine.replays() {
-            self.journal.lose();
-        }
         match (self.journal.roll_back(), self.workspace.files().is_some()) {
             (true, false) => "Variables and files are as they were before this script",
             (true, true) => "Variables are as they were before this script, and files are kept",

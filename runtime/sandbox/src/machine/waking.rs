@@ -2,31 +2,74 @@
 
 use std::sync::Arc;
 
-use toolcell_checkpoint::{Entry, Saved};
+use toolcell_checkpoint::{Entry, History, Saved, Snapshot, history, imports};
 
 use super::{
     Machine,
-    guest::Guest,
+    guest::{CHANGED_VARIABLES, Guest, LOST_VARIABLES, add_note},
     replay::{Replay, Replayed},
     state::KILLED,
 };
-use crate::{Error, engine::Scratch, workers::LARGE_BYTES};
+use crate::{CheckpointError, Error, engine::Scratch, limit::MIB, workers::LARGE_BYTES};
+
+fn has_scripts(entries: &[Entry]) -> bool {
+    let is_script = |entry: &Entry| matches!(entry, Entry::Start(start) if !start.is_command());
+    entries.iter().any(is_script)
+}
 
 impl Machine {
     pub(crate) fn load(&mut self, saved: Saved) -> Result<(), Error> {
+        let history = history(&saved.entries);
+        if history.is_some() != self.has_disk() {
+            return Err(CheckpointError::OtherEngine(history.map_or("wasm", |_| "native")).into());
+        }
+        let missing = imports(&saved.entries).filter(|it| !self.runtime.engine.has_package(it));
+        let missing = Vec::from_iter(missing.map(str::to_owned));
+        if !missing.is_empty() {
+            return Err(CheckpointError::MissingPackages(missing).into());
+        }
+        self.snapshot = Snapshot::of(&saved.entries);
+        if self.snapshot.bytes() > self.runtime.policy.limits.scratch_mib * MIB {
+            let reason = "the checkpoint's files exceed the policy's scratch_mib".into();
+            return Err(Error::File {
+                path: ".".into(),
+                reason,
+            });
+        }
+        if history == Some(History::Afresh) && !has_scripts(&saved.entries) {
+            self.untold = Some(LOST_VARIABLES);
+        }
         self.journal.restore(saved.entries);
         self.ledger = saved.ledger;
         self.update_memory_charge()
     }
 
-    pub(crate) fn needs_large_replay(&self) -> bool {
-        self.guest.is_none() && self.journal.weight() > LARGE_BYTES
+    /// Whether running a cell may hold up the thread: with a large replay, or with real files.
+    pub(crate) fn needs_worker(&mut self) -> bool {
+        self.has_disk() || self.guest.is_none() && self.journal.weight() > LARGE_BYTES
+    }
+
+    pub(crate) fn has_disk(&mut self) -> bool {
+        self.workspace.disk().is_some()
+    }
+
+    /// Tells whoever has restored the session. The model is told by its next script.
+    pub(super) fn report_on_variables(&mut self) {
+        if let Some(note) = self.untold {
+            let mut result = self.last_result.take().unwrap_or_default();
+            add_note(&mut result.stderr, note);
+            self.conclude(result);
+        }
     }
 
     /// Replays if there is no guest. False if the cell with this serial was cancelled first.
     pub(super) async fn ensure_guest(&mut self, serial: u64) -> Result<bool, Error> {
-        if self.cell.is_none() {
-            self.guest.take_if(|guest| !guest.instance.is_alive());
+        if self.cell.is_none()
+            && let Some(mut dead) = self.guest.take_if(|guest| !guest.instance.is_alive())
+            // A replay would start the same job again.
+            && dead.instance.has_overrun()
+        {
+            self.lose_variables();
         }
         if self.guest.is_some() {
             return Ok(true);
@@ -40,15 +83,7 @@ impl Machine {
     }
 
     pub(super) async fn rebuild(&mut self) -> Result<Replayed, Error> {
-        let is_cell = |entry: &Entry| matches!(entry, Entry::Start(_));
-        let has_cells = || {
-            self.journal
-                .entries()
-                .is_none_or(|it| it.iter().any(is_cell))
-        };
-        if !self.runtime.engine.replays() && has_cells() {
-            self.lose_variables();
-        }
+        self.record_files()?;
         if !self.runtime.engine.replays_exactly() {
             match self.replay().await {
                 Err(Error::Diverged { .. } | Error::JournalFull) => self.lose_variables(),
@@ -59,7 +94,7 @@ impl Machine {
     }
 
     async fn replay(&mut self) -> Result<Replayed, Error> {
-        let entries = self.journal.entries().ok_or(Error::JournalFull)?;
+        let entries = self.journal.replayable().ok_or(Error::JournalFull)?;
         let permit = self.runtime.budget.admit(self.me.clone()).await?;
         let instance = self
             .workspace
@@ -67,7 +102,14 @@ impl Machine {
             .await?;
         let mut guest = Guest::new(instance, permit);
         let replay = Replay::new(&mut guest, &self.runtime, &self.ledger);
-        let replayed = replay.run(entries).await?;
+        self.is_on_disk &= !has_scripts(entries);
+        let replayed = replay.run(entries, self.workspace.disk()).await?;
+        self.bring_back_files()?;
+        match (replayed.has_changed, &replayed.paused) {
+            (true, Some(_)) => guest.tell(CHANGED_VARIABLES),
+            (true, None) => self.untold = Some(CHANGED_VARIABLES),
+            (false, _) => {}
+        }
         (self.guest, self.names_digest) = (Some(guest), replayed.names_digest);
         Ok(replayed)
     }
@@ -80,7 +122,7 @@ impl Machine {
             self.discard(KILLED, None, Some(reason));
         } else {
             self.journal.roll_back();
-            self.has_lost_variables = true;
+            self.untold = Some(LOST_VARIABLES);
         }
     }
 
@@ -88,6 +130,7 @@ impl Machine {
     /// or `resume` can have the machine. The caller then tries again.
     pub(crate) async fn files(&mut self) -> Result<Option<&mut dyn Scratch>, Error> {
         if self.workspace.files().is_some() {
+            self.bring_back_files()?;
             return Ok(self.workspace.files());
         }
         self.ensure_guest(self.control.first_uncancelled()).await?;
@@ -107,7 +150,9 @@ impl Machine {
             return Ok(None);
         };
         files.put(&path, &contents)?;
-        self.journal.record(Entry::File { path, contents });
+        if !self.has_disk() {
+            self.journal.record(Entry::File { path, contents });
+        }
         // If there is no room, the next cell to grow is stopped.
         let _ = self.guest.as_mut().map(Guest::update_memory_charge);
         let _ = self.update_memory_charge();

@@ -76,6 +76,14 @@ impl Bench {
         self.run_sized(task, None, modes, progress).await
     }
 
+    /// A task's own code is written for the built-in Python, whatever runs the model's scripts.
+    fn task_runtime(&self) -> Result<Runtime, Error> {
+        Ok(match self.runtime.jail() {
+            Some(_) => Runtime::new()?,
+            None => self.runtime.clone(),
+        })
+    }
+
     async fn run_sized(
         &self,
         task: &Task,
@@ -83,7 +91,7 @@ impl Bench {
         modes: &[Mode],
         progress: &(dyn Fn(&str) + Sync),
     ) -> Result<TaskResult, Error> {
-        let mut referee = Referee::new(&self.runtime, task, self.seed, size).await?;
+        let mut referee = Referee::new(&self.task_runtime()?, task, self.seed, size).await?;
         let tools = referee.catalog.tools();
         let has_examples = tools.iter().any(|tool| !tool.input_examples().is_empty());
         let mut result = TaskResult {
@@ -118,7 +126,8 @@ impl Bench {
                         }
                     ));
                     if referee.is_spent {
-                        referee = Referee::new(&self.runtime, task, self.seed, size).await?;
+                        referee =
+                            Referee::new(&self.task_runtime()?, task, self.seed, size).await?;
                     }
                     match self.trial(&mut referee, mode, with_examples).await {
                         // One outage must not throw away the trials that have been paid for.
@@ -154,7 +163,7 @@ impl Bench {
         let (model, name, max_tokens) = match &self.live {
             Some(live) => (live.model.clone(), &*live.name, live.max_tokens),
             None => {
-                let mind = self.runtime.session(&referee.catalog);
+                let mind = self.task_runtime()?.session(&referee.catalog);
                 let model = Scripted::new(
                     mode,
                     &referee.brief.searches,

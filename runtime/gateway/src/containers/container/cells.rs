@@ -15,9 +15,25 @@ const DISPLACED_KEPT: usize = 16;
 
 impl Container<'_> {
     pub(crate) async fn start(&mut self, cell: &str, code: &str) -> Result<&Step, ApiError> {
+        self.start_cell(cell, code, false).await
+    }
+
+    /// Starts a script or, on the native engine, a command for bash.
+    pub(crate) async fn start_cell(
+        &mut self,
+        cell: &str,
+        code: &str,
+        is_command: bool,
+    ) -> Result<&Step, ApiError> {
         let (before, interrupted) = (self.begin_change(), self.place.interrupted.clone());
         let (session, span) = (&self.loaded().session, cell_span(cell));
-        let running = session.start_with_id(code, cell).instrument(span.clone());
+        let running = async {
+            match is_command {
+                true => session.start_command(code, cell).await,
+                false => session.start_with_id(code, cell).await,
+            }
+        };
+        let running = running.instrument(span.clone());
         let outcome = run_until(&interrupted, session, running).await;
         let step = self.end_change(before, outcome)?;
         self.loaded().cell_span = span;

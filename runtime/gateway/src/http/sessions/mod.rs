@@ -46,6 +46,10 @@ pub(super) fn routes() -> Router<App> {
             post(|id, request: Admitted| request.spawn(|request| start(id, request))),
         )
         .route(
+            "/v1/sessions/{id}/bash",
+            post(|id, request: Admitted| request.spawn(|request| bash(id, request))),
+        )
+        .route(
             "/v1/sessions/{id}/resume",
             post(|id, request: Admitted| request.spawn(|request| resume(id, request))),
         )
@@ -66,6 +70,13 @@ pub(super) fn routes() -> Router<App> {
 #[serde(deny_unknown_fields)]
 struct Cell {
     code: String,
+    id: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Command {
+    command: String,
     id: Option<String>,
 }
 
@@ -119,18 +130,52 @@ async fn remove(id: Params<String>, request: Admitted) -> Result<StatusCode, Api
 }
 
 async fn start(id: Params<String>, request: Admitted) -> Answer {
-    let (key, cell, code) = read_body(&request, |json| {
+    let cell = read_body(&request, |json| {
         let Cell { code, id } = parse(json, "")?;
-        let cell = id.unwrap_or_else(|| ids::random("srvtoolu_"));
-        if cell.len() > 128 || !cell.chars().all(ids::is_name_character) {
+        NewCell::new(id, code, false)
+    });
+    run(&params(id)?, &request, cell.await?).await
+}
+
+async fn bash(id: Params<String>, request: Admitted) -> Answer {
+    if request.gateway.runtime.jail().is_none() {
+        return Err(ApiError::invalid(toolcell::Error::NoBash.to_string()));
+    }
+    let cell = read_body(&request, |json| {
+        let Command { command, id } = parse(json, "")?;
+        NewCell::new(id, command, true)
+    });
+    run(&params(id)?, &request, cell.await?).await
+}
+
+struct NewCell {
+    /// Of the request.
+    key: String,
+    id: String,
+    code: String,
+    is_command: bool,
+}
+
+impl NewCell {
+    fn new(id: Option<String>, code: String, is_command: bool) -> Result<Self, ApiError> {
+        let id = id.unwrap_or_else(|| ids::random("srvtoolu_"));
+        if id.len() > 128 || !id.chars().all(ids::is_name_character) {
             return Err(ApiError::invalid(
                 "id: at most 128 letters, digits, `_` and `-` are allowed",
             ));
         }
-        Ok((ids::digest(["cell", &cell, &code]), cell, code))
-    })
-    .await?;
-    let mut container = open(&request, &params(id)?, &key).await?;
+        let key = ids::digest([if is_command { "bash" } else { "cell" }, &id, &code]);
+        Ok(Self {
+            key,
+            id,
+            code,
+            is_command,
+        })
+    }
+}
+
+async fn run(session: &str, request: &Admitted, cell: NewCell) -> Answer {
+    let mut container = open(request, session, &cell.key).await?;
     if let Some(stored) = container.take_remembered() {
         return steps::expand(&container, stored).await.map(Json);
     }
@@ -139,8 +184,10 @@ async fn start(id: Params<String>, request: Admitted) -> Answer {
             "A cell is waiting for results. Resume or cancel it first.",
         ));
     }
-    let mut container = load(&request, container, IfInterrupted::CancelCell).await?;
-    container.start(&cell, &code).await?;
+    let mut container = load(request, container, IfInterrupted::CancelCell).await?;
+    container
+        .start_cell(&cell.id, &cell.code, cell.is_command)
+        .await?;
     commit(container, &[]).await.map(Json)
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use toolcell::{Catalog, Convention, Policy};
+use toolcell::{Catalog, Convention, Runtime};
 use toolcell_json::compact;
 
 use crate::catalogs::Cached;
@@ -50,7 +50,7 @@ pub(super) async fn read(
     let (setup, digest) = parsing.await??;
     let build = {
         let (setup, digest, runtime) = (setup.clone(), digest.clone(), gateway.runtime.clone());
-        move || setup.build(digest, runtime.policy(), most_tools)
+        move || setup.build(digest, &runtime, most_tools)
     };
     let tools = gateway.containers.catalogs().get(&digest, bytes, build);
     Ok((setup, tools.await?))
@@ -67,7 +67,7 @@ impl Setup {
         Ok(convention.transpose().map_err(refuse)?.unwrap_or_default())
     }
 
-    fn build(&self, digest: String, policy: &Policy, most_tools: u64) -> Result<Tools, ApiError> {
+    fn build(&self, digest: String, runtime: &Runtime, most_tools: u64) -> Result<Tools, ApiError> {
         let given = Catalog::from_json(self.tools())
             .map_err(|error| ApiError::invalid(format!("tools: {error}")))?;
         if given.tools().len() as u64 > most_tools {
@@ -75,13 +75,11 @@ impl Setup {
                 "tools: at most {most_tools} tools are allowed"
             )));
         }
-        let catalog = given
-            .with_policy(policy)
-            .with_convention(self.convention()?);
+        let catalog = runtime.catalog(&given).with_convention(self.convention()?);
         Ok(Tools {
             digest,
             // Applying the policy again fills the catalog's own cache, which each session asks.
-            prompt: catalog.with_policy(policy).prompt(),
+            prompt: runtime.catalog(&catalog).prompt(),
             warnings: given.warnings().to_vec(),
             catalog,
         })

@@ -16,7 +16,7 @@ _FIRST_READ = 4096
 _SOONEST = 1e-6
 
 _socket = -1
-_turn = threading.Lock()
+turn = threading.RLock()
 
 
 class _Unread(threading.local):
@@ -55,7 +55,7 @@ def write(channel: int, request: bytes) -> int:
     alarm, interval = setitimer(ITIMER_REAL, 0)
     began = time.monotonic() if alarm else 0.0
     try:
-        with _turn:
+        with turn:
             _send(len(request).to_bytes(_LENGTH_BYTES, "little") + request)
             parts = _unread.parts = _receive()
     finally:
@@ -66,6 +66,11 @@ def write(channel: int, request: bytes) -> int:
 
 def read(channel: int, size: int) -> bytes:
     return _unread.parts.popleft()
+
+
+def unread() -> deque[bytes]:
+    """The rest of this thread's last answer."""
+    return _unread.parts
 
 
 def _send(data: bytes) -> None:

@@ -14,7 +14,8 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from .. import cell, host, startup, streams, values
-from . import arrays, channel, missing, paths, randomness, threads
+from . import arrays, channel, clock, entropy, missing, paths, randomness, threads
+from .inputs import Inputs
 from .loop import is_alone
 
 # The host has the same number.
@@ -37,6 +38,8 @@ def prepare(preload: list[str]) -> None:
     paths.install()
     values.simplify = arrays.plain
     streams.restore()
+    clock.install()
+    entropy.install()
     _let_the_host_sleep()
     _ignore_exit_handlers_of_libraries()
     # The other methods import the script from its file, which it does not have.
@@ -57,10 +60,8 @@ def prepare(preload: list[str]) -> None:
 
 
 def serve(descriptor: int) -> NoReturn:
-    for seed in _seeders:
-        seed()
     channel.open(descriptor)
-    vars(host).update(write=channel.write, read=channel.read)
+    vars(host).update(write=Inputs(_seeders).write, read=channel.read)
     signal.signal(_DEADLOCK_SIGNAL, threads.raise_deadlock)
     tempfile.tempdir = os.environ["TMPDIR"]
     # Without namespaces, the session's folders have the names that they have in the host.

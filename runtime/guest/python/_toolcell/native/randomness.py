@@ -17,7 +17,7 @@ def find_seeders() -> list[Callable[[], object]]:
     for found in gc.get_objects():
         kind = type(found)
         if issubclass(kind, random.Random):
-            # Python itself reseeds the one behind `random.random` at a fork.
+            # The one behind `random.random` is reseeded first, and at each fork.
             if found is not vars(random)["_inst"]:
                 seeders.append(found.seed)
         elif numpy and issubclass(kind, numpy.BitGenerator):

@@ -9,7 +9,7 @@ import tempfile
 import time
 
 from .. import runner, startup
-from . import missing, stdlib, strftime
+from . import missing, packages, stdlib, strftime
 from .loop import OneLoop
 
 # Importing these in a script costs nothing. The rest of the library is imported on demand.
@@ -28,13 +28,14 @@ def prepare() -> None:
     for name in _PRELOADED.split():
         importlib.import_module(name)
     loops = OneLoop()
-    startup.install(loops, missing.advice_for)
+    startup.install(loops, packages.advice_for)
     runner.watch_generators(loops.current())
     missing.install()
     time.strftime = strftime.strftime
 
     startup.warm_up()
     _forget_the_bake()
+    packages.install()
     gc.collect()
     gc.freeze()  # A collection would write to every page of the image that holds an object.
 

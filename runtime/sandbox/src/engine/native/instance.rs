@@ -6,14 +6,15 @@ use std::{
 };
 
 use futures::future::BoxFuture;
-use rustix::time::{ClockId, clock_gettime};
+use sha2::{Digest, Sha256};
 use tokio::io::{Interest, unix::AsyncFd};
-use toolcell_checkpoint::CellStart;
+use toolcell_checkpoint::{CellStart, Entry, Reading};
 use toolcell_jail::{Ending, Resource, Streams, Tree};
 
 use super::{
     channel::{Channel, Heard},
     files::Files,
+    inputs::Inputs,
     output::Pipe,
 };
 use crate::{
@@ -36,6 +37,7 @@ pub(super) struct Jailed {
     /// `None` only while it is dropped.
     ends: Option<Ends>,
     files: Files,
+    inputs: Inputs,
     output: [Capture; 2],
     cell: CellState,
     longest_wait: Duration,
@@ -76,6 +78,7 @@ impl Jailed {
                 pipes: [Pipe::new(stdout)?, Pipe::new(stderr)?],
             }),
             files,
+            inputs: Inputs::default(),
             output: Default::default(),
             cell: CellState::default(),
             longest_wait: longest_wait + WAITING_SLACK,
@@ -135,16 +138,19 @@ impl Jailed {
 }
 
 impl Instance for Jailed {
-    fn start_cell(&mut self, _: &CellStart, limits: &CellLimits, cell: Parts) {
+    fn start_cell(&mut self, start: &CellStart, limits: &CellLimits, cell: Parts) {
         self.output = [(); 2].map(|()| Capture::new(limits.output_bytes));
         self.cell = CellState::default();
         let cpu = self.tree().renew_cpu();
         self.cpu_between_cells += cpu - std::mem::replace(&mut self.cpu, cpu);
         self.ends().channel.longest_request = limits.request_bytes;
-        self.answer(cell);
+        self.inputs.start_cell(start, cell);
     }
 
     fn advance(&mut self) -> Event {
+        if let Some(parts) = self.inputs.take_answer() {
+            self.answer(parts);
+        }
         let last_look = self.cell.last_look.take();
         let heard = self.ends().channel.listen();
         let is_drained = self.drain_output();
@@ -153,6 +159,10 @@ impl Instance for Jailed {
             Heard::Message(Message::Request(request))
                 if request.starts_with(b"done\n") && !self.tree().is_within_limits() =>
             {
+                false
+            }
+            Heard::Message(Message::Request(request)) if self.inputs.adopt_report(&request) => {
+                self.answer(Vec::new());
                 false
             }
             Heard::Message(message) => return Event::Message(with_sleep_parsed(message)),
@@ -197,26 +207,45 @@ impl Instance for Jailed {
         !self.files.folder.is_inherited() && self.tree().is_alive()
     }
 
+    /// With no ending yet, its processes are being ended for a limit.
+    fn has_overrun(&mut self) -> bool {
+        !self.files.folder.is_inherited()
+            && matches!(self.tree().ending(), None | Some(Ending::Exceeded(_)))
+    }
+
     fn answer(&mut self, parts: Parts) {
         self.ends().channel.answer(parts);
     }
 
     fn lag(&self) -> u64 {
-        0
+        self.inputs.clock.lag()
     }
 
-    fn wake(&mut self, _: u64, replies: Parts) {
-        self.answer(replies);
+    fn wake(&mut self, microseconds: u64, replies: Parts) {
+        self.inputs.wake(microseconds, replies);
     }
 
-    /// The guest reads the same clock as the host.
     fn instant_of(&self, monotonic: u64) -> Instant {
-        let reading = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
-        Instant::now() + Duration::from_nanos(monotonic).saturating_sub(reading)
+        self.inputs.clock.instant_of(monotonic)
+    }
+
+    fn take_entries(&mut self) -> Vec<Entry> {
+        self.inputs.clock.take_readings().collect()
+    }
+
+    fn expect_readings(&mut self, readings: Vec<Reading>) {
+        self.inputs.clock.expect_readings(readings);
     }
 
     fn end_replay(&mut self) -> Result<(), Error> {
+        self.inputs.clock.end_replay();
         Ok(())
+    }
+
+    fn digest(&mut self) -> Option<u32> {
+        let variables = self.inputs.variables?.to_le_bytes();
+        let hash = Sha256::new_with_prefix(variables).chain_update(self.output()[0].text());
+        Some(u32::from_le_bytes(*hash.finalize().first_chunk()?))
     }
 
     /// The kernel refuses these without telling the host, so the guest is believed.

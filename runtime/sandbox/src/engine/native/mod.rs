@@ -3,6 +3,7 @@
 
 mod channel;
 mod files;
+mod inputs;
 mod instance;
 mod output;
 mod workspace;
@@ -11,12 +12,19 @@ use std::{path::Path, sync::Arc};
 
 use sha2::{Digest, Sha256};
 use toolcell_jail::Setup;
+use toolcell_stubs::Platform;
 
 use super::{Engine, JailInfo, Workspace};
 use crate::{Error, Limit, Limits, limit::MIB};
 use workspace::{Jails, NativeWorkspace};
 
+/// The packages that the prompt names, if the Python has them.
+const NOTABLE: &str = "pandas numpy polars duckdb pyarrow scipy sklearn statsmodels sympy networkx \
+    torch matplotlib seaborn plotly PIL cv2 openpyxl xlsxwriter docx pptx pypdf pdfplumber \
+    reportlab bs4 lxml yaml dateutil tabulate";
+
 struct Native {
+    platform: Platform,
     jails: Arc<Jails>,
     info: JailInfo,
     scratch_bytes: u64,
@@ -47,7 +55,19 @@ pub(crate) fn start(
         landlock: jail.layers().landlock.clone(),
         is_root: rustix::process::getuid().is_root(),
     };
+    let packages = NOTABLE
+        .split(' ')
+        .filter(|it| jail.python().has_package(it));
+    let platform = Platform::native(
+        [info.version[0], info.version[1]],
+        &Vec::from_iter(packages),
+        ["/bin/bash", "/usr/bin/bash"]
+            .iter()
+            .any(|it| Path::new(it).exists()),
+        info.namespaces.is_ok(),
+    );
     Ok(Box::new(Native {
+        platform,
         jails,
         info,
         scratch_bytes: limits.scratch_mib * MIB,
@@ -63,8 +83,8 @@ impl Engine for Native {
         hash.finalize().into()
     }
 
-    fn replays(&self) -> bool {
-        false
+    fn platform(&self) -> Platform {
+        self.platform.clone()
     }
 
     fn replays_exactly(&self) -> bool {

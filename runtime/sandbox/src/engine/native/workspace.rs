@@ -3,12 +3,14 @@
 use std::{fmt::Display, io, sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
+use tokio::task::block_in_place;
+use toolcell_checkpoint::Snapshot;
 use toolcell_jail::{Folder, Jail, Setup};
 
 use super::{files::Files, instance::Jailed};
 use crate::{
     Error, Limits,
-    engine::{FileInfo, Instance, Scratch, Workspace},
+    engine::{Disk, FileInfo, Instance, Scratch, Workspace},
     limit::MIB,
     sync::PerProcess,
     workers::Workers,
@@ -91,6 +93,26 @@ impl Workspace for NativeWorkspace {
 
     fn files(&mut self) -> Option<&mut dyn Scratch> {
         Some(self)
+    }
+
+    fn disk(&mut self) -> Option<&mut dyn Disk> {
+        Some(self)
+    }
+}
+
+impl Disk for NativeWorkspace {
+    fn exists(&self) -> bool {
+        self.folder.as_ref().is_some_and(|it| !it.is_inherited())
+    }
+
+    fn read(&mut self, earlier: &Snapshot, most: u64) -> Result<Option<Snapshot>, Error> {
+        let folder = self.open()?.folder;
+        block_in_place(|| folder.snapshot(earlier, most)).map_err(failed)
+    }
+
+    fn write(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
+        let folder = self.open()?.folder;
+        block_in_place(|| folder.restore(snapshot)).map_err(failed)
     }
 }
 

@@ -179,6 +179,7 @@ fn open(system: &mut System, at: i32, path: &str, flags: u32) -> Result<i32, Err
         folder: has(O_DIRECTORY),
     };
     let path = system.files.resolve(at, path)?;
+    system.note_import(&path);
     system.tree();
     system.files.open(path, options)
 }

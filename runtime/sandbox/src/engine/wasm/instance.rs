@@ -8,7 +8,7 @@ use std::{
 };
 
 use futures::future::{BoxFuture, pending};
-use toolcell_checkpoint::{CellStart, Reading};
+use toolcell_checkpoint::{CellStart, Entry, Reading};
 use wasmtime::{InstancePre, Trap};
 
 use super::{
@@ -38,11 +38,8 @@ pub(super) struct WasmInstance {
 }
 
 impl WasmInstance {
-    pub(super) fn new(
-        interpreter: &'static Interpreter,
-        scratch_bytes: u64,
-    ) -> Result<Self, Error> {
-        let system = Arc::new(Mutex::new(System::new(scratch_bytes)));
+    pub(super) fn new(interpreter: &'static Interpreter, system: System) -> Result<Self, Error> {
+        let system = Arc::new(Mutex::new(system));
         let (run, written) = match interpreter.pooled().map(|image| start(image, &system)) {
             Some(Ok(started)) => started,
             _ => start(interpreter.on_demand()?, &system).map_err(engine_error)?,
@@ -149,8 +146,10 @@ impl Instance for WasmInstance {
         lock(&self.system).clock.instant_of(monotonic)
     }
 
-    fn take_readings(&mut self) -> Vec<Reading> {
-        lock(&self.system).clock.take_readings().collect()
+    fn take_entries(&mut self) -> Vec<Entry> {
+        let system = &mut *lock(&self.system);
+        let imports = system.new_imports.drain(..);
+        system.clock.take_readings().chain(imports).collect()
     }
 
     fn expect_readings(&mut self, readings: Vec<Reading>) {
@@ -158,7 +157,9 @@ impl Instance for WasmInstance {
     }
 
     fn end_replay(&mut self) -> Result<(), Error> {
-        lock(&self.system).clock.end_replay();
+        let mut system = lock(&self.system);
+        system.clock.end_replay();
+        system.new_imports.clear();
         Ok(())
     }
 

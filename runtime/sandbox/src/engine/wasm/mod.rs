@@ -11,20 +11,34 @@ mod process_calls;
 mod system;
 mod ticker;
 
-use futures::future::BoxFuture;
+use std::{path::PathBuf, sync::Arc};
 
-use self::{instance::WasmInstance, interpreter::Interpreter};
+use futures::future::BoxFuture;
+use toolcell_stubs::Platform;
+
+use self::{
+    instance::WasmInstance,
+    interpreter::Interpreter,
+    system::{Packages, System},
+};
 use super::{Engine, Instance, Scratch, Workspace};
 use crate::{Error, Limit, Limits, limit::MIB};
 
 /// Also each session's workspace, since nothing outlives an instance here.
-#[derive(Clone, Copy)]
-pub(crate) struct Wasm(&'static Interpreter);
+#[derive(Clone)]
+pub(crate) struct Wasm {
+    interpreter: &'static Interpreter,
+    packages: Option<Arc<Packages>>,
+}
 
 impl Wasm {
     /// The first call of a process blocks while it loads or compiles the interpreter.
-    pub(crate) fn load() -> Result<Self, Error> {
-        Interpreter::get().map(Self)
+    pub(crate) fn load(packages: &[PathBuf]) -> Result<Self, Error> {
+        let packages = (!packages.is_empty()).then(|| Packages::load(packages));
+        Ok(Self {
+            packages: packages.transpose()?.map(Arc::new),
+            interpreter: Interpreter::get()?,
+        })
     }
 
     pub(crate) fn is_compiled() -> bool {
@@ -37,12 +51,25 @@ impl Engine for Wasm {
         *toolcell_guest::IMAGE_HASH
     }
 
+    fn platform(&self) -> Platform {
+        Platform::wasm(
+            &self
+                .packages
+                .as_ref()
+                .map_or_else(Vec::new, |it| it.usable()),
+        )
+    }
+
+    fn has_package(&self, name: &str) -> bool {
+        self.packages.as_ref().is_some_and(|it| it.has(name))
+    }
+
     fn replays_exactly(&self) -> bool {
         true
     }
 
     fn workspace(&self) -> Box<dyn Workspace> {
-        Box::new(*self)
+        Box::new(self.clone())
     }
 
     fn advice(&self, limit: Limit, limits: &Limits) -> String {
@@ -63,7 +90,8 @@ impl Workspace for Wasm {
         limits: &'a Limits,
     ) -> BoxFuture<'a, Result<Box<dyn Instance>, Error>> {
         Box::pin(async {
-            let instance = WasmInstance::new(self.0, limits.scratch_mib * MIB)?;
+            let system = System::new(limits.scratch_mib * MIB, self.packages.clone());
+            let instance = WasmInstance::new(self.interpreter, system)?;
             Ok(Box::new(instance) as Box<dyn Instance>)
         })
     }

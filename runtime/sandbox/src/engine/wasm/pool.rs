@@ -82,7 +82,7 @@ fn idle_bytes(image: &InstancePre<Host>) -> usize {
 
 /// Only a slot's owner may touch it, so this takes each free one with an instance that never runs.
 fn trim(image: &InstancePre<Host>) {
-    let system = Arc::new(Mutex::new(System::new(0)));
+    let system = Arc::new(Mutex::new(System::new(0, None)));
     let mut taken = Vec::new();
     while idle_bytes(image) > 0
         && let Ok((store, _, memory)) = instantiate(image, system.clone())

@@ -2,7 +2,7 @@
 
 use super::{
     Errno,
-    tree::{Kind, Status, Tree, WORKING_FOLDER, join},
+    tree::{Kind, Status, Tree, WORKING_FOLDER, join, writable},
 };
 
 /// `AT_FDCWD`.
@@ -115,6 +115,7 @@ impl Files {
             Ok(status) if status.kind != Kind::Folder && options.folder => {
                 return Err(Errno::NotFolder);
             }
+            Ok(status) if options.write => writable(status.node)?,
             Ok(status) => status.node,
             Err(Errno::NotFound) if options.create => self.tree.create(path, Kind::File)?,
             Err(errno) => return Err(errno),

@@ -33,6 +33,8 @@ pub(crate) enum Errno {
     NotATerminal = 59,
     #[error("the buffer is too small")]
     Range = 68,
+    #[error("it is read-only")]
+    ReadOnly = 69,
     #[error("not seekable")]
     NotSeekable = 70,
 }

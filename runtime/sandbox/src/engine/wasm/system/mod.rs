@@ -2,25 +2,28 @@
 //! of what the journal feeds it.
 
 mod channel;
-mod clock;
 mod descriptors;
 mod errno;
+mod packages;
 mod tree;
+
+use std::{collections::BTreeSet, sync::Arc};
 
 use rand_chacha::{
     ChaCha12Rng,
     rand_core::{Rng, SeedableRng},
 };
 use sha2::{Digest, Sha256};
+use toolcell_checkpoint::{Entry, Extension};
 
 pub(crate) use channel::{CHANNEL, Channel};
-pub(crate) use clock::Clock;
 pub(crate) use descriptors::{CURRENT_FOLDER, Files, OpenOptions, Whence};
 pub(crate) use errno::Errno;
+pub(crate) use packages::Packages;
 use tree::Tree;
 pub(crate) use tree::{Kind, Status};
 
-use crate::engine::Capture;
+use crate::engine::{Capture, clock::Clock};
 
 pub(crate) struct System {
     pub clock: Clock,
@@ -31,18 +34,29 @@ pub(crate) struct System {
     pub output: [Capture; 2],
     /// Of a variable in the first system call, and so near the top of the stack.
     pub stack_address: usize,
+    /// Of packages, for the journal.
+    pub new_imports: Vec<Entry>,
+    imported: BTreeSet<String>,
+    packages: Option<Arc<Packages>>,
     random: ChaCha12Rng,
 }
 
 impl System {
-    pub(crate) fn new(scratch_bytes: u64) -> Self {
+    pub(crate) fn new(scratch_bytes: u64, packages: Option<Arc<Packages>>) -> Self {
+        let mut files = Files::new(scratch_bytes);
+        if let Some(packages) = &packages {
+            files.tree.mount(packages.tree.clone());
+        }
         Self {
             clock: Clock::default(),
-            files: Files::new(scratch_bytes),
+            files,
             channel: Channel::default(),
             memory: MemoryAccount::default(),
             output: Default::default(),
             stack_address: 0,
+            new_imports: Vec::new(),
+            imported: BTreeSet::new(),
+            packages,
             random: ChaCha12Rng::from_seed([0; 32]),
         }
     }
@@ -53,6 +67,15 @@ impl System {
 
     pub(crate) fn fill_random(&mut self, buffer: &mut [u8]) {
         self.random.fill_bytes(buffer);
+    }
+
+    /// A checkpoint names each package that a script has opened a file of.
+    pub(crate) fn note_import(&mut self, path: &str) {
+        if let Some(name) = self.packages.as_ref().and_then(|it| it.owner(path))
+            && self.imported.insert(name.to_owned())
+        {
+            self.new_imports.push(Extension::Import(name).entry());
+        }
     }
 
     /// The files, ready for a change that is stamped with the present time.

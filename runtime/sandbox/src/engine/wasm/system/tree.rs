@@ -5,16 +5,20 @@
 use std::{
     collections::{BTreeMap, HashMap},
     ops::Bound,
+    sync::Arc,
 };
 
 use super::Errno;
 
 pub(super) const WORKING_FOLDER: &str = "/scratch";
+pub(super) const PACKAGES: &str = "/packages";
 
 const MOST_NODES: usize = 10_000;
 const LONGEST_NAME: usize = 255;
 const LONGEST_PATH: usize = 1024;
 const ROOT: u64 = 1;
+/// The node of [`PACKAGES`]. Those of what it holds are higher, and a session's own never get so far.
+const PACKAGES_NODE: u64 = 1 << 48;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -50,6 +54,14 @@ pub(crate) struct Tree {
     nodes: HashMap<u64, Node>,
     last_node: u64,
     time: u64,
+    /// The tree that has the nodes under [`PACKAGES`].
+    packages: Option<Arc<Tree>>,
+}
+
+pub(super) fn writable(node: u64) -> Result<u64, Errno> {
+    (node < PACKAGES_NODE)
+        .then_some(node)
+        .ok_or(Errno::ReadOnly)
 }
 
 /// `path` taken from `folder`, in normal form. Nothing is above the root.
@@ -101,7 +113,47 @@ impl Tree {
             nodes: (ROOT..=3).map(|node| (node, folder())).collect(),
             last_node: 3,
             time: 0,
+            packages: None,
         }
+    }
+
+    /// A tree to fill with `add`, and then to `mount`.
+    pub(super) fn for_packages() -> Self {
+        let mut tree = Self::new(0);
+        tree.last_node = PACKAGES_NODE - 1;
+        tree.add(PACKAGES, None, 0);
+        tree
+    }
+
+    /// Adds a file, or without contents a folder, and checks nothing.
+    pub(super) fn add(&mut self, path: &str, contents: Option<Vec<u8>>, modified: u64) -> u64 {
+        let node = Node {
+            kind: contents.as_ref().map_or(Kind::Folder, |_| Kind::File),
+            contents: contents.unwrap_or_default(),
+            modified,
+            holders: 1,
+        };
+        self.last_node += 1;
+        self.nodes.insert(self.last_node, node);
+        self.entries.insert(key(path), self.last_node);
+        self.last_node
+    }
+
+    pub(super) fn mount(&mut self, packages: Arc<Self>) {
+        self.entries.insert(key(PACKAGES), PACKAGES_NODE);
+        self.packages = Some(packages);
+    }
+
+    fn tree_of(&self, path: &str) -> &Self {
+        let packages = self.packages.as_deref();
+        (packages.filter(|_| is_within(path, PACKAGES))).unwrap_or(self)
+    }
+
+    fn node(&self, node: u64) -> &Node {
+        let packages = self.packages.as_deref();
+        &(packages.filter(|_| node >= PACKAGES_NODE))
+            .unwrap_or(self)
+            .nodes[&node]
     }
 
     /// Stamps differ by at least a microsecond: Python's importer tells changes by them, as floats.
@@ -119,7 +171,7 @@ impl Tree {
             contents,
             modified,
             ..
-        } = &self.nodes[&node];
+        } = self.node(node);
         Status {
             node,
             kind: *kind,
@@ -132,13 +184,12 @@ impl Tree {
         if path.is_empty() {
             return Ok(self.status(ROOT));
         }
-        let key = key(path);
-        match self.entries.get(&key) {
+        let (key, entries) = (key(path), &self.tree_of(path).entries);
+        match entries.get(&key) {
             Some(node) => Ok(self.status(*node)),
-            None if self
-                .entries
+            None if entries
                 .get(&self::key(&key.0))
-                .is_some_and(|node| self.nodes[node].kind == Kind::File) =>
+                .is_some_and(|node| self.node(*node).kind == Kind::File) =>
             {
                 Err(Errno::NotFolder)
             }
@@ -159,28 +210,17 @@ impl Tree {
         if self.status_at(path).is_ok() {
             return Err(Errno::Exists);
         }
-        let key = key(path);
-        let parent = self.folder_at(&key.0)?;
+        let parent = writable(self.folder_at(&key(path).0)?)?;
         if self.nodes.len() >= MOST_NODES {
             return Err(self.refuse());
         }
-        self.last_node += 1;
-        self.nodes.insert(
-            self.last_node,
-            Node {
-                kind,
-                contents: Vec::new(),
-                modified: self.time,
-                holders: 1,
-            },
-        );
-        self.entries.insert(key, self.last_node);
         self.set_modified(parent, None);
-        Ok(self.last_node)
+        Ok(self.add(path, (kind == Kind::File).then(Vec::new), self.time))
     }
 
     pub(crate) fn remove(&mut self, path: &str, kind: Kind) -> Result<(), Errno> {
         let status = self.status_at(path)?;
+        writable(status.node)?;
         match (kind, status.kind) {
             (Kind::File, Kind::Folder) => return Err(Errno::IsFolder),
             (Kind::Folder, Kind::File) => return Err(Errno::NotFolder),
@@ -205,6 +245,7 @@ impl Tree {
             return Err(Errno::Invalid);
         }
         let parents = [self.folder_at(&key(from).0)?, self.folder_at(&key(to).0)?];
+        writable(moved.node).and(writable(parents[1]))?;
         let below: Vec<_> = match moved.kind {
             Kind::Folder => self
                 .entries
@@ -241,16 +282,20 @@ impl Tree {
 
     pub(super) fn entry_after(&self, folder: &str, name: &str) -> Option<(&str, Status)> {
         let after = Bound::Excluded((folder.to_owned(), name.to_owned()));
-        let (key, node) = self.entries.range((after, Bound::Unbounded)).next()?;
+        let (key, node) = self
+            .tree_of(folder)
+            .entries
+            .range((after, Bound::Unbounded))
+            .next()?;
         (key.0 == folder).then(|| (key.1.as_str(), self.status(*node)))
     }
 
     pub(crate) fn contents(&self, node: u64) -> &[u8] {
-        &self.nodes[&node].contents
+        &self.node(node).contents
     }
 
     pub(crate) fn resize(&mut self, node: u64, size: u64) -> Result<(), Errno> {
-        let status = self.status(node);
+        let status = self.status(writable(node)?);
         if status.kind != Kind::File {
             return Err(Errno::IsFolder);
         }
@@ -285,7 +330,7 @@ impl Tree {
 
     pub(super) fn release(&mut self, node: u64) {
         self.nodes.entry(node).and_modify(|node| node.holders -= 1);
-        if self.nodes[&node].holders == 0 {
+        if self.node(node).holders == 0 {
             self.used -= self.status(node).size;
             self.nodes.remove(&node);
         }

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use toolcell_checkpoint::Reading;
+use toolcell_checkpoint::{Entry, Reading};
 
 /// What the monotonic clock reads as a session starts. Not zero, which scripts take for "unset".
 const MONOTONIC_START: u64 = 1_000_000_000_000;
@@ -112,8 +112,8 @@ impl Clock {
         instant + Duration::from_nanos(due.saturating_sub(time))
     }
 
-    pub(crate) fn take_readings(&mut self) -> impl Iterator<Item = Reading> {
-        self.readings.drain(..)
+    pub(crate) fn take_readings(&mut self) -> impl Iterator<Item = Entry> {
+        self.readings.drain(..).map(Entry::Clock)
     }
 
     pub(crate) fn expect_readings(&mut self, readings: Vec<Reading>) {
@@ -132,8 +132,33 @@ impl Clock {
         self.ordinal = 0;
     }
 
-    fn real(&self) -> Option<u64> {
+    pub(crate) fn real(&self) -> Option<u64> {
         self.anchor
             .map(|(instant, time)| time.saturating_add(instant.elapsed().as_nanos() as u64))
+    }
+}
+
+/// For a guest that keeps the time itself, by the same rules. Its readings are ordinals and times.
+impl Clock {
+    /// The time, when the monotonic clock read zero, and in a replay the readings up to the next wake.
+    pub(crate) fn hand_over(&mut self) -> (u64, u64, Vec<(u64, u64)>) {
+        let (now, mut expected) = (self.now, Vec::new());
+        while let Some(reading) = self.readings.pop_front() {
+            self.advance(reading.advance);
+            expected.push((reading.ordinal, self.recorded));
+        }
+        (now, self.origin.saturating_sub(MONOTONIC_START), expected)
+    }
+
+    /// Takes the readings that the guest has made. A replay has none to take.
+    pub(crate) fn adopt(&mut self, readings: Vec<(u64, u64)>) {
+        if self.anchor.is_none() {
+            return;
+        }
+        for (ordinal, time) in readings {
+            let advance = time.saturating_sub(self.recorded) / 1000;
+            self.readings.push_back(Reading { ordinal, advance });
+            self.advance(advance);
+        }
     }
 }
