@@ -1,7 +1,7 @@
 """Runs the documentation's Python blocks.
 
 A page's blocks run in order in one namespace, and may await at the top level. A `print(...)` that
-ends in a `#> text` comment must print that text. A block after `<!-- not run -->` is left out.
+ends in a `# > text` comment must print that text. A block after `<!-- not run -->` is left out.
 """
 
 import ast
@@ -32,5 +32,7 @@ async def test_snippets(page, capsys, tmp_path, monkeypatch):
             # It may call asyncio.run, which needs a thread with no loop.
             await asyncio.to_thread(exec, code, namespace)
         lines = iter(capsys.readouterr().out.splitlines())
-        for expected in re.findall(r"#> (.*)", block[2]):
+        for expected in re.findall(r"# ?> (.*)", block[2]):
             assert expected in lines, f"{page} promises {expected!r} in:\n{block[2]}"
+    if page == "README.md":
+        assert (tmp_path / "sales.png").read_bytes().startswith(b"\x89PNG")
