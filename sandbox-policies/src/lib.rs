@@ -34,3 +34,5 @@ pub use error::PolicyError;
 pub use limits::Limits;
 pub use policy::Policy;
 pub use rules::Access;
+#[doc(hidden)]
+pub use rules::Globs;

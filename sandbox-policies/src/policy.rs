@@ -45,6 +45,12 @@ impl Policy {
         !self.rules.is_empty()
     }
 
+    /// Whether any rule asks for approval.
+    #[doc(hidden)]
+    pub fn asks_for_approval(&self) -> bool {
+        (self.rules.iter()).any(|rule| rule.needs_approval == Some(true))
+    }
+
     /// What scripts may do with the tool that has this wire name and these MCP hints.
     ///
     /// Each setting comes from the last rule that selects the tool and states that setting.

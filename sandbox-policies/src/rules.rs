@@ -39,7 +39,7 @@ pub(crate) fn access(rules: &[Rule], tool: &str, read_only: bool, destructive: b
     for rule in rules {
         if rule.read_only.is_none_or(|hint| hint == read_only)
             && rule.destructive.is_none_or(|hint| hint == destructive)
-            && (rule.tools.as_ref()).is_none_or(|globs| globs.set.is_match(tool))
+            && (rule.tools.as_ref()).is_none_or(|globs| globs.is_match(tool))
         {
             access.allowed = rule.allow.unwrap_or(access.allowed);
             access.needs_approval = rule.needs_approval.unwrap_or(access.needs_approval);
@@ -75,13 +75,14 @@ impl fmt::Display for Rule {
 
 /// Patterns for tool names, kept as written so that a policy can be shown and compared.
 #[derive(Clone)]
-pub(crate) struct Globs {
+pub struct Globs {
     patterns: Vec<String>,
     set: GlobSet,
 }
 
 impl Globs {
-    pub(crate) fn new(patterns: Vec<String>) -> Result<Self, globset::Error> {
+    /// Fails for a pattern that is not valid.
+    pub fn new(patterns: Vec<String>) -> Result<Self, globset::Error> {
         let mut set = GlobSetBuilder::new();
         for pattern in &patterns {
             // The default differs by platform, and a policy must mean the same everywhere.
@@ -89,6 +90,11 @@ impl Globs {
         }
         let set = set.build()?;
         Ok(Self { patterns, set })
+    }
+
+    /// Whether any of the patterns matches the whole name.
+    pub fn is_match(&self, tool: &str) -> bool {
+        self.set.is_match(tool)
     }
 }
 

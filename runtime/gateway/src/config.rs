@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use reqwest::Url;
 use serde::Deserialize;
 use toolcell::Engine;
 use toolcell_json::Object;
@@ -57,6 +58,12 @@ pub struct Config {
     pub preload: Vec<String>,
     /// The wasm engine's folders of packages.
     pub packages: Vec<PathBuf>,
+    /// Who decides on a call that needs approval: `client`, `refuse`, or a webhook's URL.
+    pub approvals: String,
+    /// How long the webhook may take, after which its answer is no.
+    pub approval_timeout_seconds: u32,
+    /// Patterns for the names of tools that scripts may call although they have no `allowed_callers`.
+    pub code_tools: Vec<String>,
     /// An `mcpServers` file, for the program that connects to them.
     pub mcp: Option<PathBuf>,
     /// How long an unused container is kept.
@@ -95,6 +102,9 @@ impl Default for Config {
             python: None,
             preload: Vec::new(),
             packages: Vec::new(),
+            approvals: "client".into(),
+            approval_timeout_seconds: 30,
+            code_tools: Vec::new(),
             mcp: None,
             container_ttl_seconds: 24 * 60 * 60,
             cached_containers: 10_000,
@@ -137,6 +147,17 @@ impl Config {
         })
     }
 
+    /// `None` for `client` and `refuse`.
+    pub(crate) fn approval_webhook(&self) -> Result<Option<Url>, Error> {
+        if matches!(self.approvals.as_str(), "client" | "refuse") {
+            return Ok(None);
+        }
+        let url = Url::parse(&self.approvals).ok();
+        let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+        let message = "approvals must be `client`, `refuse`, or an http:// or https:// URL";
+        url.map(Some).ok_or_else(|| Error::Config(message.into()))
+    }
+
     /// Checks the settings against each other, without touching the network or the store.
     pub fn validate(&self) -> Result<(), Error> {
         let refuse = |message: String| Err(Error::Config(message));
@@ -157,7 +178,9 @@ impl Config {
             return refuse("upstream_defers_tools needs an Anthropic upstream".into());
         }
         self.upstream_defaults()?;
+        self.approval_webhook()?;
         let counts = [
+            ("approval_timeout_seconds", self.approval_timeout_seconds),
             ("upstream_timeout_seconds", self.upstream_timeout_seconds),
             ("container_ttl_seconds", self.container_ttl_seconds),
             ("max_model_turns", self.max_model_turns),

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use toolcell::Runtime;
 use toolcell_mcp::McpServers;
 
+use crate::accounts::Accounts;
+use crate::approvals::Approvals;
 use crate::containers::Containers;
 use crate::database::{self, Location};
-use crate::messages::Attempts;
+use crate::messages::{Attempts, CodeTools};
 use crate::metrics::Metrics;
 use crate::storage::{Blobs, Files, Objects, Skills};
-use crate::upstream::Upstream;
-use crate::{Config, Error};
+use crate::upstream::{HttpUpstream, Upstream};
+use crate::{ApiError, Config, Error};
 
 pub(crate) struct Gateway {
     pub(crate) config: Config,
@@ -23,6 +25,8 @@ pub(crate) struct Gateway {
     pub(crate) files: Files,
     pub(crate) skills: Skills,
     pub(crate) attempts: Attempts,
+    pub(crate) accounts: Accounts,
+    pub(crate) code_tools: CodeTools,
     pub(crate) metrics: Arc<Metrics>,
 }
 
@@ -33,11 +37,19 @@ impl Gateway {
         upstream: Option<Upstream>,
         mcp: Option<McpServers>,
     ) -> Result<Self, Error> {
+        let code_tools = CodeTools::new(&config)?;
+        let approvals = Approvals::new(&config)?;
         let metrics = Arc::new(Metrics::new());
         let location = Location::of(config.store.as_deref())?;
         let objects = Objects::open(config.file_store.as_deref(), &location).await?;
         let pool = database::connect(&location).await?;
-        let containers = Containers::new(&config, pool.clone(), runtime.clone(), metrics.clone());
+        let containers = Containers::new(
+            &config,
+            pool.clone(),
+            runtime.clone(),
+            metrics.clone(),
+            approvals,
+        );
         let blobs = Blobs::new(pool, objects, config.file_quota_mib);
         let files = Files::new(blobs.clone(), config.file_ttl_seconds);
         let skills = Skills::new(blobs.clone(), &config.skills).await?;
@@ -51,6 +63,8 @@ impl Gateway {
             files,
             skills,
             attempts: Attempts::default(),
+            accounts: Accounts::default(),
+            code_tools,
             metrics,
         })
     }
@@ -63,4 +77,20 @@ impl Gateway {
             self.files.maintain()
         );
     }
+
+    pub(crate) fn upstream(&self) -> Result<&Upstream, ApiError> {
+        self.upstream.as_ref().ok_or_else(no_model)
+    }
+
+    pub(crate) fn http_upstream(&self) -> Result<&HttpUpstream, ApiError> {
+        match &self.upstream {
+            Some(Upstream::Http(upstream)) => Ok(upstream),
+            _ => Err(no_model()),
+        }
+    }
+}
+
+fn no_model() -> ApiError {
+    let message = "This gateway has no model. Start it with --upstream, or use the sessions API under /v1/sessions.";
+    ApiError::new(404, message)
 }

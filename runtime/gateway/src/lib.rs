@@ -3,6 +3,8 @@
 //! Clients see Anthropic's programmatic tool calling and tool search; the upstream model sees
 //! ordinary tools. Results of calls made by a script go to that script and never to the model.
 
+mod accounts;
+mod approvals;
 mod blocking;
 mod catalogs;
 mod client;

@@ -28,7 +28,8 @@ class Response:
 def clean_environment():
     """Without the developer's own gateway settings."""
     settings = ("CONFIG", "API_KEYS", "UPSTREAM", "STORE", "POLICY", "MCP", "MAX_", "LOG")
-    prefixes = (*(f"TOOLCELL_{setting}" for setting in (*settings, "FILE_", "SKILLS")), "AWS_")
+    settings += ("APPROVAL", "CODE_TOOLS", "FILE_", "SKILLS")
+    prefixes = (*(f"TOOLCELL_{setting}" for setting in settings), "AWS_")
     return {name: value for name, value in os.environ.items() if not name.startswith(prefixes)}
 
 

@@ -24,6 +24,9 @@ HELLO = {"model": "m", "max_tokens": 10, "messages": [{"role": "user", "content"
         ("\nlisen = 1", "line 2: unknown field `lisen`"),
         ('api_keys = "SECRET"', "line 1: expected a sequence"),
         ('api_keys = [""]', "a key is empty"),
+        ('approvals = "hooks.example/SECRET"', "approvals must be `client`, `refuse`, or an http"),
+        ('code_tools = ["get_["]', "code_tools: "),
+        ('code_tools = ["stock,price"]', "can match no tool"),
     ],
 )
 def test_bad_settings_are_refused(toolcell_binary, tmp_path, settings, reason):

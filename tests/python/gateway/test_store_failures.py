@@ -7,11 +7,10 @@ from .session import Session
 from .upstream import code, text
 
 LARGE = "x" * 2_000_000
-NO_LOG = {"TOOLCELL_LOG": "off"}
 
 
 def test_health_fails_while_the_store_cannot_be_written(serve, database):
-    gateway = serve(store=database.url, env=NO_LOG)
+    gateway = serve(store=database.url)
     for _ in range(2):
         with database.unwritable(gateway):
             assert gateway.send("GET", "/health").status == 503
@@ -24,7 +23,7 @@ def test_health_fails_while_the_store_cannot_be_written(serve, database):
 @pytest.fixture
 def serve_small(serve, database, policy):
     """Starts gateways whose sessions outgrow their journals on a large result."""
-    return lambda: serve("--policy", policy(journal_mib=1), store=database.url, env=NO_LOG)
+    return lambda: serve("--policy", policy(journal_mib=1), store=database.url)
 
 
 def test_refused_requests_leave_a_session_that_outgrew_its_journal(serve_small):

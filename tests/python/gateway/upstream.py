@@ -60,6 +60,9 @@ class Upstream:
     def __init__(self):
         self.turns, self.decide = [], None
         self.bodies, self.headers = [], []
+        self.response_headers = {}
+        # `get(path, headers)` gives the status, body and headers of the answer to a GET.
+        self.get = lambda path, headers: (404, {}, {})
         self.server = Server(("127.0.0.1", 0), Handler)
         self.server.upstream = self
         self.url = f"http://127.0.0.1:{self.server.server_port}"
@@ -108,6 +111,7 @@ def check_anthropic(request):
         assert set(answered) == waiting, "every call takes one result, in the next message"
         assert all(block["type"] == "tool_result" for block in blocks[: len(answered)])
         assert not any(id.startswith("srvtoolu_") for id in answered)
+        assert not any("needs_approval" in block for block in blocks)
         assert not any("caller" in block or block["type"] == "server_tool_use" for block in blocks)
         waiting = {block["id"] for block in blocks if block["type"] == "tool_use"}
     assert not waiting
@@ -225,6 +229,14 @@ class Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *args):
         pass
+
+    def do_GET(self):
+        self.send_json(*self.server.upstream.get(self.path, self.headers))
+
+    def end_headers(self):
+        for name, value in self.server.upstream.response_headers.items():
+            self.send_header(name, value)
+        super().end_headers()
 
     def do_POST(self):
         upstream = self.server.upstream

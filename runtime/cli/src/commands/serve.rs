@@ -101,6 +101,20 @@ pub(crate) struct Args {
     /// A preset (default, strict, hosted) or a policy file
     #[arg(long, env = "TOOLCELL_POLICY", value_name = "NAME|FILE")]
     policy: Option<PathBuf>,
+    /// Who decides on a call that the policy holds for approval [default: client]
+    #[arg(
+        long,
+        env = "TOOLCELL_APPROVALS",
+        value_name = "client|refuse|URL",
+        hide_env_values = true
+    )]
+    approvals: Option<String>,
+    /// How long the webhook may take before its answer is no [default: 30]
+    #[arg(long, env = "TOOLCELL_APPROVAL_TIMEOUT_SECONDS", value_name = "N")]
+    approval_timeout_seconds: Option<u32>,
+    /// Let scripts call the matching tools that have no allowed_callers; repeat it for more
+    #[arg(long, env = "TOOLCELL_CODE_TOOLS", value_name = "GLOB")]
+    code_tools: Vec<String>,
     /// An mcpServers file, whose servers requests may name in an mcp_toolset
     #[arg(long, env = "TOOLCELL_MCP", value_name = "FILE")]
     mcp: Option<PathBuf>,
@@ -148,6 +162,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<u8> {
     }
     let stop = stop_signal()?;
     let server = Server::bind(config, runtime, servers.clone()).await?;
+    if let Some(warning) = server.warning() {
+        terminal::say(format_args!("warning: {warning}"));
+    }
     terminal::say(format_args!("listening on http://{}", server.local_addr()));
     server.run(stop).await;
     if let Some(servers) = servers {
@@ -196,6 +213,10 @@ impl Args {
         }
         if !self.engine.packages.is_empty() {
             config.packages = self.engine.packages;
+        }
+        prefer_given!(approvals, approval_timeout_seconds);
+        if !self.code_tools.is_empty() {
+            config.code_tools = self.code_tools;
         }
         config.upstream_defers_tools |= self.upstream_defers_tools;
         if !self.api_keys.is_empty() {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use toolcell::{Session, Step};
+use toolcell::{Call, Session, Step};
 use tracing::Span;
 
 use super::state::State;
@@ -12,6 +12,8 @@ use crate::catalogs::AnyCached;
 pub(super) struct Loaded {
     pub(super) session: Session,
     pub(super) step: Option<Step>,
+    /// Calls that are kept out of `step`, and whose refusal goes with the next resume.
+    pub(super) refused: Vec<Call>,
     /// The stored version that it matches, or `None` while it has changes that are not committed.
     pub(super) version: Option<i64>,
     /// Set when the store cannot restore it, to the `journal_from` that tells it from a session

@@ -24,6 +24,7 @@ use state::now;
 pub(crate) use state::{StoredPending, read_stored};
 use store::Store;
 
+use crate::approvals::Approvals;
 use crate::catalogs::Catalogs;
 use crate::database::Pool;
 use crate::ids::is_id;
@@ -38,6 +39,7 @@ impl Containers {
         pool: Pool,
         runtime: Runtime,
         metrics: Arc<Metrics>,
+        approvals: Approvals,
     ) -> Self {
         let time_to_live = Duration::from_secs(config.container_ttl_seconds.into());
         let shared = Arc::new(Shared {
@@ -47,6 +49,7 @@ impl Containers {
             runtime,
             metrics,
             time_to_live,
+            approvals,
         });
         let reclaimer = Arc::downgrade(&shared);
         shared.runtime.add_reclaimer(reclaimer);
@@ -55,6 +58,14 @@ impl Containers {
 
     pub(crate) fn catalogs(&self) -> &Catalogs {
         &self.0.catalogs
+    }
+
+    pub(crate) fn approvals(&self) -> &Approvals {
+        &self.0.approvals
+    }
+
+    pub(crate) async fn has_any(&self, owner: &str) -> Result<bool, ApiError> {
+        Ok(self.0.store.has_any(owner, now()).await?)
     }
 
     /// A new container, which exists for others once it is committed.

@@ -8,6 +8,7 @@ use toolcell::{Reclaim, Runtime};
 use super::cache::Cache;
 use super::state::now;
 use super::store::Store;
+use crate::approvals::Approvals;
 use crate::catalogs::Catalogs;
 use crate::metrics::Metrics;
 
@@ -18,6 +19,7 @@ pub(super) struct Shared {
     pub(super) runtime: Runtime,
     pub(super) metrics: Arc<Metrics>,
     pub(super) time_to_live: Duration,
+    pub(super) approvals: Approvals,
 }
 
 impl Shared {

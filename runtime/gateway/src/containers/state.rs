@@ -23,6 +23,9 @@ pub(super) struct State {
     pub(super) cell: Option<String>,
     /// When each pending call was handed out.
     pub(super) issued: IndexMap<String, i64>,
+    /// The gateway's decision on each pending call that needs approval.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub(super) approved: IndexMap<String, bool>,
     pub(super) pending: Option<StoredPending>,
     /// The latest cells that were cancelled so that another could run.
     pub(super) displaced: Vec<String>,

@@ -173,6 +173,11 @@ impl Store {
         Ok(self.texts(sql, &[Text(name)]).await?.pop())
     }
 
+    pub(super) async fn has_any(&self, owner: &str, now: i64) -> sqlx::Result<bool> {
+        let sql = "SELECT id FROM containers WHERE owner = $1 AND expires_at > $2 LIMIT 1";
+        Ok(!self.texts(sql, &[Text(owner), Int(now)]).await?.is_empty())
+    }
+
     /// False if the owner has no such container.
     pub(super) async fn delete(&self, id: &str, owner: &str, now: i64) -> sqlx::Result<bool> {
         let sql =

@@ -13,11 +13,13 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use toolcell::lock;
 use toolcell_http::is_loopback;
 use tracing::Instrument;
 
-use crate::client::Client;
+use crate::client::{self, Client};
 use crate::gateway::Gateway;
+use crate::upstream::Upstream;
 use crate::{ApiError, blocking, ids};
 
 /// How long a client may take to send its body while it holds a permit.
@@ -43,7 +45,13 @@ pub(super) async fn guard(State(app): State<App>, mut request: Request, next: Ne
         .to_owned();
     let span = tracing::info_span!("request", id, route);
     let is_probe = route == "/health";
-    let mut response = match identify(&app, request.headers(), &id) {
+    let mut client = identify(&app, request.headers(), &id);
+    // Only these routes reach what a client owns.
+    if route.starts_with("/v1/") && !route.starts_with("/v1/models") {
+        client = with_account(&app.gateway, client).await;
+    }
+    let relayed = client.as_ref().ok().map(|it| it.relayed_headers.clone());
+    let mut response = match client {
         Err(error) if !is_probe => error.into_response(),
         client => {
             request.extensions_mut().insert(client.unwrap_or_default());
@@ -57,6 +65,10 @@ pub(super) async fn guard(State(app): State<App>, mut request: Request, next: Ne
             .iter()
             .filter_map(|(name, value)| Some((*name, value.parse().ok()?)));
         hints.for_each(|(name, value)| drop(response.headers_mut().insert(name, value)));
+    }
+    if let Some(relayed) = relayed {
+        let relayed = std::mem::take(&mut *lock(&relayed));
+        response.headers_mut().extend(relayed);
     }
     response.headers_mut().insert(
         "request-id",
@@ -123,6 +135,13 @@ fn identify(app: &App, headers: &HeaderMap, request_id: &str) -> Result<Client, 
     Ok(Client {
         owner,
         upstream_key: key.filter(|_| app.owners.is_empty()).map(Into::into),
+        is_bearer: header("x-api-key").is_none(),
+        anthropic_headers: client::select_headers(headers, |name| {
+            name.strip_prefix("anthropic-")
+                .is_some_and(|rest| !matches!(rest, "beta" | "version"))
+        }),
+        is_runner: client::is_runner(headers),
+        relayed_headers: Arc::default(),
         api_version: header("anthropic-version").map(Into::into),
         betas: betas
             .flat_map(|list| list.split(','))
@@ -131,6 +150,19 @@ fn identify(app: &App, headers: &HeaderMap, request_id: &str) -> Result<Client, 
         request_id: request_id.to_owned(),
         is_retry: header("x-stainless-retry-count").map(|count| count != "0"),
     })
+}
+
+async fn with_account(
+    gateway: &Gateway,
+    client: Result<Client, ApiError>,
+) -> Result<Client, ApiError> {
+    let (mut client, containers) = (client?, &gateway.containers);
+    if let Some(Upstream::Http(upstream)) = &gateway.upstream
+        && let Some(owner) = (gateway.accounts.owner(&client, upstream, containers)).await?
+    {
+        client.owner = owner;
+    }
+    Ok(client)
 }
 
 /// A request that has been let in and read.

@@ -4,6 +4,7 @@ mod files;
 mod form;
 mod guard;
 mod messages;
+mod models;
 mod query;
 mod sessions;
 mod skills;
@@ -79,6 +80,17 @@ impl Server {
         self.address
     }
 
+    /// What the operator should know about these settings.
+    #[doc(hidden)]
+    pub fn warning(&self) -> Option<&'static str> {
+        let gateway = &self.app.gateway;
+        let relies_on_clients =
+            gateway.config.approvals == "client" && gateway.runtime.policy().asks_for_approval();
+        relies_on_clients.then_some(
+            "the policy holds calls for approval, and that is left to clients: one that ignores `needs_approval` runs them, unless it is a known automatic runner. To enforce it here, use --approvals refuse or --approvals URL",
+        )
+    }
+
     /// Serves until `shutdown` completes, then lets requests in progress finish.
     pub async fn run(self, shutdown: impl Future<Output = ()>) {
         let Self { listener, app, .. } = self;
@@ -132,6 +144,8 @@ fn router(app: App) -> Router {
     Router::new()
         .route("/v1/messages", post(messages::create))
         .route("/v1/messages/count_tokens", post(messages::count_tokens))
+        .route("/v1/models", get(models::list))
+        .route("/v1/models/{*id}", get(models::show))
         .merge(sessions::routes())
         .merge(files::routes())
         .merge(skills::routes())

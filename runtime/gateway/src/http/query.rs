@@ -47,10 +47,14 @@ impl Query {
         self.all(name).pop()
     }
 
-    /// Reads `limit` and `page`.
-    pub(super) fn paging(&self) -> Result<Paging, ApiError> {
+    pub(super) fn limit(&self) -> Result<usize, ApiError> {
         let limit = self.get("limit").unwrap_or("20").parse::<usize>().ok();
         let limit = limit.filter(|limit| (1..=1000).contains(limit));
+        limit.ok_or_else(|| ApiError::invalid("limit: expected a number from 1 to 1000"))
+    }
+
+    /// Reads `limit` and `page`.
+    pub(super) fn paging(&self) -> Result<Paging, ApiError> {
         let before = match self.get("page") {
             Some(cursor) => cursor
                 .strip_prefix(CURSOR)
@@ -58,8 +62,7 @@ impl Query {
             None => Some(i64::MAX),
         };
         Ok(Paging {
-            limit: limit
-                .ok_or_else(|| ApiError::invalid("limit: expected a number from 1 to 1000"))?,
+            limit: self.limit()?,
             before: before.ok_or_else(|| {
                 ApiError::invalid("page: expected the `next_page` of an earlier response")
             })?,

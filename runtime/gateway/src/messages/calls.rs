@@ -1,10 +1,12 @@
 //! Turns the model's tool calls into the blocks that the client sees, or into corrections.
 
+use futures::future::join_all;
 use toolcell::Policy;
 use toolcell_json::{Object, object};
 
 use super::server_tools::ServerTool;
 use super::toolset::Toolset;
+use crate::approvals::{Approver, REFUSED};
 use crate::ids;
 use crate::upstream::ModelTurn;
 use crate::wire::{Block, Call, Kind};
@@ -23,17 +25,27 @@ pub(super) struct Correction {
 
 /// A turn's blocks for the client, and its calls that cannot be among them. `is_whole` is false
 /// for a turn that was cut off.
-pub(super) fn sort(
+pub(super) async fn sort(
     turn: &ModelTurn,
     is_whole: bool,
     tools: &Toolset,
     policy: &Policy,
+    approver: &Approver,
 ) -> (Vec<Block>, Vec<Correction>) {
     let shape = |block: &Block| match &**block {
         Kind::ToolUse(call) => Some(for_client(block, call, is_whole, tools, policy)),
         _ => None,
     };
-    let shapes: Vec<_> = turn.content.iter().map(shape).collect();
+    let mut shapes: Vec<_> = turn.content.iter().map(shape).collect();
+    if !approver.is_client() {
+        // Nobody is asked about a call that would not be handed out anyway.
+        let may_ask = is_whole && !shapes.iter().flatten().any(Result::is_err);
+        let mut deciding = Vec::new();
+        for shape in shapes.iter_mut().flatten() {
+            deciding.push(decide(shape, may_ask.then_some(approver)));
+        }
+        join_all(deciding).await;
+    }
     // The client's history has no place for a faulty call, so the model makes all of them again.
     let is_faulty = is_whole && shapes.iter().flatten().any(Result::is_err);
     let (mut blocks, mut corrections) = (Vec::new(), Vec::new());
@@ -60,6 +72,33 @@ pub(super) fn mark_searches(blocks: &mut [Block]) {
     }
 }
 
+/// Takes the flag off a call that needs approval and gets it, and refuses one that does not get it.
+async fn decide(shape: &mut Result<Block, String>, approver: Option<&Approver>) {
+    let Some(call) = shape.clone().ok().filter(needs_approval) else {
+        return;
+    };
+    let Some(approver) = approver else {
+        *shape = Err(NOT_RUN.into());
+        return;
+    };
+    *shape = match approver.approves(call.fields().clone(), None).await {
+        true => Ok(call.edit(|fields| fields.without(&["needs_approval"]))),
+        false => Err(REFUSED.into()),
+    };
+}
+
+pub(super) fn needs_approval(block: &Block) -> bool {
+    block.fields().flag("needs_approval")
+}
+
+/// What the model was told was wrong.
+pub(super) fn main_reason(corrections: &[Correction]) -> &str {
+    let mut reasons = corrections.iter().map(|it| it.reason.as_str());
+    reasons
+        .find(|reason| *reason != NOT_RUN)
+        .unwrap_or_default()
+}
+
 /// The refused calls, each answered by its reason, as state that a transcript can take.
 pub(super) fn correction(corrections: &[Correction]) -> Object {
     let (mut calls, mut results) = (Vec::new(), Vec::new());
@@ -81,6 +120,9 @@ fn for_client(
 ) -> Result<Block, String> {
     let (input, direct) = (block.input(), object! {"type": "direct"});
     match tools.server_tools.get(name) {
+        _ if tools.changes.removed.contains(name) => {
+            Err(format!("`{name}` has been removed, and cannot be called."))
+        }
         Some(ServerTool::Mcp) => Ok(tools.mcp[name].tool_use(&input.ok_or(MALFORMED)?)),
         Some(_) => {
             // With no input it gets an `invalid_tool_input` result, which the model can act on.
@@ -101,7 +143,9 @@ fn for_client(
         ),
         None => {
             let input = input.ok_or(MALFORMED)?;
-            Ok(block.edit(|fields| fields.with("input", &input).with("caller", &direct)))
+            let mut fields = block.fields().clone().with("input", &input).with("caller", &direct);
+            fields.set_some("needs_approval", tools.needs_approval(name, policy).then_some(true));
+            Ok(Block::ours(fields))
         }
     }
 }

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 
 use super::server_tools::ServerTool;
 use super::server_tools::code::{self, Answers};
+use super::tool_changes::is_change;
 use super::transcript::Transcript;
 use crate::ids;
 use crate::wire::{Block, Call, Invalid, Kind, Message, Read, Role};
@@ -44,8 +45,8 @@ pub(super) struct History {
     cells: Vec<String>,
     /// The tools that searches found, ours or the client's.
     pub(super) references: IndexSet<String>,
-    /// Whether a system message adds or removes tools.
-    pub(super) changes_tools: bool,
+    /// The blocks by which system messages add and remove tools.
+    pub(super) tool_changes: Vec<Block>,
 }
 
 #[derive(Default)]
@@ -97,9 +98,8 @@ impl Reader {
     fn read(&mut self, index: usize, message: Message) -> Result<(), Invalid> {
         match message.role {
             Role::System => {
-                let changes_tools =
-                    |block: &Block| matches!(block.name(), "tool_addition" | "tool_removal");
-                self.history.changes_tools |= message.content.iter().any(changes_tools);
+                let changes = message.content.iter().filter(|block| is_change(block));
+                self.history.tool_changes.extend(changes.cloned());
                 self.history.transcript.add_system(message);
                 return Ok(());
             }

@@ -6,6 +6,7 @@
 mod attachments;
 mod attempts;
 mod calls;
+mod code_tools;
 mod history;
 mod output;
 mod prompt;
@@ -13,6 +14,7 @@ mod request;
 mod responder;
 mod retries;
 mod server_tools;
+mod tool_changes;
 mod tool_rules;
 mod toolset;
 mod transcript;
@@ -22,6 +24,7 @@ use std::sync::Arc;
 use toolcell_json::Object;
 
 pub(crate) use attempts::Attempts;
+pub(crate) use code_tools::CodeTools;
 pub(crate) use output::Recipient;
 pub(crate) use request::Request;
 pub(crate) use server_tools::search::Search;
@@ -30,7 +33,6 @@ use crate::ApiError;
 use crate::catalogs::Cached;
 use crate::client::Client;
 use crate::gateway::Gateway;
-use crate::upstream::Upstream;
 use crate::wire::Invalid;
 use prompt::Prompts;
 use responder::Responder;
@@ -45,7 +47,7 @@ pub(crate) async fn create(
     request: Request,
     recipient: &Recipient,
 ) -> Result<Object, ApiError> {
-    let upstream = upstream(gateway)?;
+    let upstream = gateway.upstream()?;
     let max_tokens = request.parameters.max_tokens;
     max_tokens.ok_or_else(|| Invalid::missing("max_tokens"))?;
     request.check_sampling(client.api_version.as_deref())?;
@@ -68,7 +70,7 @@ pub(crate) async fn count_tokens(
     client: &Client,
     request: Request,
 ) -> Result<(Object, bool), ApiError> {
-    let upstream = upstream(gateway)?;
+    let upstream = gateway.upstream()?;
     let tools = checked_tools(gateway, &request).await?;
     let prompts = Prompts::new(&gateway.config, &request, &tools);
     let prompt = prompts.build(request.history.transcript).await?;
@@ -76,34 +78,21 @@ pub(crate) async fn count_tokens(
     upstream.count_tokens(prompt, client).await
 }
 
-fn upstream(gateway: &Gateway) -> Result<&Upstream, ApiError> {
-    let message = "This gateway has no model. Start it with --upstream, or use the sessions API under /v1/sessions.";
-    gateway
-        .upstream
-        .as_ref()
-        .ok_or_else(|| ApiError::new(404, message))
-}
-
 /// The request's tools, checked against the rest of it.
 async fn checked_tools(
     gateway: &Gateway,
     request: &Request,
 ) -> Result<Arc<Cached<Toolset>>, ApiError> {
-    let (catalogs, servers) = (gateway.containers.catalogs(), gateway.mcp.as_ref());
-    let tools = Toolset::load(catalogs, &gateway.runtime, servers, &request.tools).await?;
+    let history = &request.history;
+    let tools = Toolset::load(gateway, &request.tools, &history.tool_changes).await?;
     if let Some(choice) = &request.tool_choice {
         let checked = tools.check_choice(choice);
         checked.map_err(|invalid| invalid.at("tool_choice"))?;
     }
-    let history = &request.history;
     if let Some(name) = history.references.iter().find(|name| !tools.has(name)) {
         return Err(ApiError::invalid(format!(
             "Tool reference '{name}' not found in available tools"
         )));
-    }
-    if history.changes_tools && !(tools.server_tools.is_empty() && tools.deferred.is_empty()) {
-        let message = "messages: this gateway does not offer `tool_addition` and `tool_removal` beside code execution or deferred tools. Change `tools` instead.";
-        return Err(ApiError::invalid(message));
     }
     Ok(tools)
 }

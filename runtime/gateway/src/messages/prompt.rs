@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
+use toolcell_json::object;
 
 use super::request::Request;
 use super::server_tools::{self, code, search::NO_MATCH};
+use super::tool_changes::{Change, is_change};
 use super::toolset::Toolset;
 use super::transcript::{CallResult, Exchange, Transcript};
 use crate::catalogs::Cached;
@@ -20,7 +22,7 @@ pub(super) struct Prompts {
     tools: Arc<Cached<Toolset>>,
     upstream_model: Option<String>,
     upstream_defers_tools: bool,
-    upstream_signs_thinking: bool,
+    upstream_is_anthropic: bool,
 }
 
 impl Prompts {
@@ -31,7 +33,7 @@ impl Prompts {
             tools: tools.clone(),
             upstream_model: config.upstream_model.clone(),
             upstream_defers_tools: config.upstream_defers_tools,
-            upstream_signs_thinking: config.upstream_api == UpstreamApi::Anthropic,
+            upstream_is_anthropic: config.upstream_api == UpstreamApi::Anthropic,
         }
     }
 
@@ -43,11 +45,13 @@ impl Prompts {
         let mut writer = Writer {
             tools: &self.tools,
             upstream_defers_tools: self.upstream_defers_tools,
-            upstream_signs_thinking: self.upstream_signs_thinking,
+            upstream_is_anthropic: self.upstream_is_anthropic,
             has_thought: self.parameters.asks_for_thinking,
             found: IndexSet::new(),
             referred: IndexSet::new(),
             notes: Vec::new(),
+            changes: self.tools.changes.list.iter(),
+            changed: IndexMap::new(),
         };
         let exchanges = transcript.exchanges();
         let messages = exchanges.flat_map(|exchange| writer.messages(exchange));
@@ -63,9 +67,15 @@ impl Prompts {
             Some(model) => self.parameters.edit(|fields| fields.with("model", model)),
             None => self.parameters.clone(),
         };
+        let mut tools = self.tools(writer.found, &writer.referred);
+        // Only Anthropic's API has `tool_addition`, so for the others the list itself changes.
+        if !self.upstream_is_anthropic {
+            tools.retain(|tool| !writer.changed.contains_key(&tool.name));
+            tools.extend(writer.changed.into_values().flatten());
+        }
         Prompt {
             parameters,
-            tools: self.tools(writer.found, &writer.referred),
+            tools,
             continues_response: transcript.ends_with_server_result(),
             tool_choice,
             messages,
@@ -104,7 +114,7 @@ impl Prompts {
 struct Writer<'a> {
     tools: &'a Toolset,
     upstream_defers_tools: bool,
-    upstream_signs_thinking: bool,
+    upstream_is_anthropic: bool,
     /// Whether thinking is asked for, or the exchanges so far hold some that is signed.
     has_thought: bool,
     found: IndexSet<String>,
@@ -112,6 +122,10 @@ struct Writer<'a> {
     referred: IndexSet<String>,
     /// Text that could not share a result with references, and follows the results instead.
     notes: Vec<Block>,
+    /// The changes of tools that are still to be written.
+    changes: std::slice::Iter<'a, Change>,
+    /// The direct tools that were added or removed, as they now are.
+    changed: IndexMap<String, Option<Tool>>,
 }
 
 impl Writer<'_> {
@@ -142,8 +156,68 @@ impl Writer<'_> {
             .into_iter()
             .filter(|(_, blocks, _)| !blocks.is_empty())
             .map(|(role, blocks, fields)| Message::of(role, blocks, fields.clone()))
-            .chain(exchange.system.iter().cloned())
+            .chain(exchange.system.iter().filter_map(|it| self.system(it)))
             .collect()
+    }
+
+    /// `None` if the message has nothing to tell the model.
+    fn system(&mut self, message: &Message) -> Option<Message> {
+        if !message.content.iter().any(is_change) {
+            return Some(message.clone());
+        }
+        let mut content = Vec::new();
+        for block in &message.content {
+            match is_change(block).then(|| self.changes.next()).flatten() {
+                Some(change) if !change.is_unknown => content.extend(self.change(change)),
+                Some(_) if !self.upstream_is_anthropic && block.name() == "tool_removal" => {}
+                _ => content.push(block.clone()),
+            }
+            let breakpoint = block.fields().raw("cache_control");
+            if let Some((last, breakpoint)) = content.last_mut().zip(breakpoint) {
+                *last = last.edit(|fields| fields.with("cache_control", breakpoint));
+            }
+        }
+        let fields = message.other_fields(&[]);
+        (!content.is_empty()).then(|| Message::of(Role::System, content, fields))
+    }
+
+    fn change(&mut self, change: &Change) -> Vec<Block> {
+        let (mut blocks, tools) = (Vec::new(), self.tools);
+        let reference = |name: &str| object! {"type": "tool_reference", "name": name};
+        for name in &change.removed {
+            let is_known = self
+                .changed
+                .insert(name.clone(), None)
+                .is_some_and(|it| it.is_some())
+                || !tools.deferred.contains_key(name)
+                || self.found.contains(name)
+                || self.upstream_defers_tools;
+            blocks.extend(is_known.then(|| match self.upstream_is_anthropic {
+                true => Block::ours(object! {"type": "tool_removal", "tool": reference(name)}),
+                false => Block::text(&format!("Removed: {name}")),
+            }));
+        }
+        for tool in &change.added {
+            let name = &tool.name;
+            self.changed.insert(name.clone(), Some(tool.clone()));
+            if !self.upstream_is_anthropic {
+                blocks.push(Block::text(&format!("Loaded: {name}")));
+                continue;
+            }
+            let mut added = object! {"type": "tool_definition", "definition": tool};
+            if change.is_by_reference {
+                added = reference(name);
+                // It joins `tools` as deferred, which leaves signed thinking valid.
+                if tools.deferred.contains_key(name) && self.found.insert(name.clone()) {
+                    self.referred.insert(name.clone());
+                }
+            }
+            blocks.push(Block::ours(
+                object! {"type": "tool_addition", "tool": added},
+            ));
+        }
+        blocks.extend(change.note.as_deref().map(Block::text));
+        blocks
     }
 
     fn result(&mut self, result: &CallResult) -> Block {
@@ -151,8 +225,8 @@ impl Writer<'_> {
         let block = match search.filter(|search| search.references().next().is_some()) {
             Some(search) => {
                 // A tool that joins `tools` voids the signed thinking before it. A deferred one does not.
-                let is_bound = self.upstream_signs_thinking
-                    && result.follows_signed_thinking(self.has_thought);
+                let is_bound =
+                    self.upstream_is_anthropic && result.follows_signed_thinking(self.has_thought);
                 let by_reference = self.upstream_defers_tools || is_bound;
                 self.with_found(&result.block, &search.content, by_reference)
             }
@@ -165,12 +239,14 @@ impl Writer<'_> {
     /// With `by_reference`, the upstream loads a direct tool itself, from its `tool_reference`.
     fn with_found(&mut self, result: &Block, content: &[Block], by_reference: bool) -> Block {
         let (mut direct, mut lines, mut others) = (Vec::new(), Vec::new(), Vec::new());
-        let catalog = &self.tools.catalog;
+        let (tools, changes) = (self.tools, &self.tools.changes);
         for block in content {
             let Some(name) = block.as_reference() else {
                 others.push(block.clone());
                 continue;
             };
+            // As it was before any change, so that this result reads the same in every prompt.
+            let catalog = changes.first_defined.get(name).unwrap_or(&tools.catalog);
             let tool = catalog.get(name);
             let is_first = self.found.insert(name.to_owned());
             if is_first && by_reference {
@@ -182,7 +258,8 @@ impl Writer<'_> {
                 Some(function) => lines.push(format!("# {function} is defined above")),
                 None => {}
             }
-            if tool.is_none_or(|tool| tool.callable_directly()) && self.tools.is_shown(name) {
+            let is_shown = tools.is_shown(name) || changes.ever_shown.contains(name);
+            if tool.is_none_or(|tool| tool.callable_directly()) && is_shown {
                 direct.push(name);
             }
         }
@@ -213,6 +290,6 @@ fn model_block(block: &Block) -> Block {
     match server_tools::call_for_model(block) {
         Some(call) => call.normalized(&["caller"]),
         None if matches!(**block, Kind::Other(_)) => block.normalized(&[]),
-        None => block.normalized(&["caller", "parsed_output"]),
+        None => block.normalized(&["caller", "needs_approval", "parsed_output"]),
     }
 }

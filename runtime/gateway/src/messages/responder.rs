@@ -14,6 +14,7 @@ use super::toolset::Toolset;
 use super::transcript::Transcript;
 use super::{attachments, calls, retries};
 use crate::ApiError;
+use crate::approvals::Approver;
 use crate::catalogs::Cached;
 use crate::client::Client;
 use crate::containers::Container;
@@ -41,6 +42,7 @@ pub(super) struct Responder<'a> {
     request: &'a Request,
     tools: &'a Arc<Cached<Toolset>>,
     recipient: &'a Recipient,
+    approver: Approver,
     transcript: Transcript,
     output: Output<'a>,
     container: Option<Container<'a>>,
@@ -64,6 +66,7 @@ impl<'a> Responder<'a> {
             request,
             tools,
             recipient,
+            approver: (gateway.containers.approvals()).approver(&client.owner, client.is_runner),
             transcript: request.history.transcript.clone(),
             output: Output::new(recipient, &request.parameters.model),
             container: None,
@@ -103,6 +106,11 @@ impl<'a> Responder<'a> {
     async fn complete(&mut self, earlier: Option<Draft>) -> Result<(), ApiError> {
         let mut answers = Some(&self.request.history.answers).filter(|answers| !answers.is_empty());
         if let Some(draft) = earlier {
+            if !self.approver.is_client() && draft.content.iter().any(calls::needs_approval) {
+                return Err(ApiError::invalid(
+                    "This request was answered with a call that needs approval, and this client may not be given one. Answer that call, or send a new message.",
+                ));
+            }
             self.gateway.metrics.repeats.inc();
             self.output.draft = draft;
             if self.output.draft.ending.is_some() {
@@ -156,7 +164,16 @@ impl<'a> Responder<'a> {
             ServerTool::Mcp => {
                 let earlier = mcp::earlier_calls(self.transcript.model_blocks(), &id, &block);
                 let servers = gateway.mcp.as_ref();
-                mcp::run(&gateway.runtime, servers, &tools.mcp, &id, &block, earlier).await?
+                mcp::run(
+                    &gateway.runtime,
+                    &self.approver,
+                    servers,
+                    &tools.mcp,
+                    &id,
+                    &block,
+                    earlier,
+                )
+                .await?
             }
             ServerTool::Code => {
                 let container = self.container().await;
@@ -182,6 +199,7 @@ impl<'a> Responder<'a> {
     async fn take_turn(&mut self) -> Result<Option<Object>, ApiError> {
         // A correction that the model is shown once, and that the client's history will not have.
         let mut passing: Option<Object> = None;
+        let mut reason = String::new();
         for _ in 0..=CORRECTIONS {
             let mut transcript = self.transcript.clone();
             if let Some(correction) = &passing {
@@ -192,7 +210,8 @@ impl<'a> Responder<'a> {
             let stop_reason = turn.summary.stop_reason.as_deref().unwrap_or("end_turn");
             let is_whole = matches!(stop_reason, "tool_use" | "end_turn");
             let policy = self.gateway.runtime.policy();
-            let (mut blocks, refused) = calls::sort(&turn, is_whole, self.tools, policy);
+            let sorting = calls::sort(&turn, is_whole, self.tools, policy, &self.approver);
+            let (mut blocks, refused) = self.recipient.unless_gone(sorting).await?;
             if self
                 .transcript
                 .model_blocks()
@@ -226,6 +245,7 @@ impl<'a> Responder<'a> {
                 // Told `tool_use` with no call to answer, a client would ask for ever.
                 return Ok(Some(ending.with("stop_reason", "end_turn")));
             }
+            calls::main_reason(&refused).clone_into(&mut reason);
             let correction = calls::correction(&refused);
             if self.transcript.model_blocks().any(Block::is_thinking) {
                 self.add(Block::carrying(&correction))?;
@@ -233,9 +253,9 @@ impl<'a> Responder<'a> {
                 passing = Some(correction);
             }
         }
-        Err(ApiError::bad_upstream(
-            "The model kept making tool calls that were malformed or not allowed.",
-        ))
+        Err(ApiError::bad_upstream(format!(
+            "The model kept making tool calls that were malformed or not allowed. It was last told: {reason}"
+        )))
     }
 
     async fn ask_model(&mut self, transcript: Transcript) -> Result<ModelTurn, ApiError> {
@@ -290,7 +310,7 @@ impl<'a> Responder<'a> {
     }
 
     async fn container(&mut self) -> &mut Container<'a> {
-        let container = match self.container.take() {
+        let mut container = match self.container.take() {
             Some(container) => container,
             None => {
                 let (owner, key) = (&self.client.owner, &self.request.key);
@@ -298,6 +318,7 @@ impl<'a> Responder<'a> {
                 created.await.findable_by_request()
             }
         };
+        container.set_approver(&self.approver);
         self.container.insert(container)
     }
 

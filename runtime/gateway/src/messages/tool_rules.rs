@@ -67,8 +67,15 @@ fn check_custom(entry: &Tool) -> Result<(), Invalid> {
 }
 
 /// Reads the custom tools among the request's `entries`, and checks their schemas and examples.
-pub(super) fn catalog(entries: &[Tool]) -> Result<Catalog, Invalid> {
-    let custom: Vec<&Tool> = entries.iter().filter(|entry| entry.is_custom()).collect();
+/// `open` gives an entry's replacement, if the operator lets scripts call it.
+pub(super) fn catalog(
+    entries: &[Tool],
+    open: impl Fn(&Tool) -> Option<Tool>,
+) -> Result<Catalog, Invalid> {
+    let custom = entries.iter().filter(|entry| entry.is_custom());
+    let custom: Vec<Tool> = custom
+        .map(|it| open(it).unwrap_or_else(|| it.clone()))
+        .collect();
     let catalog = Catalog::from_json_opt_in(&to_text(&custom)).map_err(|error| match &error {
         CatalogError::Example {
             tool, index, cause, ..

@@ -1,5 +1,7 @@
 //! A request's `tools`, sorted by who sees and who runs each.
 
+mod changed;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -8,12 +10,15 @@ use toolcell::{Catalog, Convention, Policy, Reservation, Runtime};
 use toolcell_json::{object, to_text};
 use toolcell_mcp::McpServers;
 
+use super::code_tools::CodeTools;
 use super::request::UnreadTools;
 use super::server_tools::mcp::{self, McpTool};
 use super::server_tools::{ServerTool, code};
+use super::tool_changes::Changes;
 use super::tool_rules;
-use crate::catalogs::{Cached, Catalogs};
-use crate::wire::{Choice, Invalid, Read, Tool, ToolChoice};
+use crate::catalogs::Cached;
+use crate::gateway::Gateway;
+use crate::wire::{Block, Choice, Invalid, Read, Tool, ToolChoice};
 use crate::{ApiError, blocking, ids};
 
 #[derive(Default)]
@@ -36,6 +41,23 @@ pub(super) struct Toolset {
     pub(super) mcp: HashMap<String, McpTool>,
     /// The `caller.type` of a script's calls, if any tool takes them.
     caller_version: Option<&'static str>,
+    pub(super) changes: Changes,
+}
+
+/// What a toolset depends on beside its entries.
+struct Settings<'a> {
+    runtime: &'a Runtime,
+    /// Absent for a request without code execution.
+    code_tools: Option<&'a CodeTools>,
+    /// The tools of MCP servers. The gateway calls them itself, so scripts cannot.
+    mcp_names: HashSet<String>,
+}
+
+impl Settings<'_> {
+    fn open(&self, entry: &Tool) -> Option<Tool> {
+        let opened = self.code_tools?.open(entry);
+        opened.filter(|_| !self.mcp_names.contains(&entry.name))
+    }
 }
 
 impl AsRef<Catalog> for Toolset {
@@ -47,11 +69,11 @@ impl AsRef<Catalog> for Toolset {
 impl Toolset {
     /// From the cache, or else read off the executor.
     pub(super) async fn load(
-        catalogs: &Catalogs,
-        runtime: &Runtime,
-        servers: Option<&McpServers>,
+        gateway: &Gateway,
         tools: &Arc<UnreadTools>,
+        changes: &[Block],
     ) -> Result<Arc<Cached<Self>>, ApiError> {
+        let (runtime, servers) = (&gateway.runtime, gateway.mcp.as_ref());
         let (mut tools, mut mcp) = (tools.clone(), HashMap::new());
         // An MCP server's tools can change while the request's text does not.
         if tools.may_use_mcp {
@@ -59,16 +81,45 @@ impl Toolset {
             let expand = move || with_mcp_tools(&tools, runtime.policy(), servers.as_ref());
             (tools, mcp) = blocking::run(expand).await??;
         }
-        let (runtime, unread) = (runtime.clone(), tools.clone());
+        let (digest, bytes) = identify(&tools, changes);
+        let (runtime, code_tools) = (runtime.clone(), gateway.code_tools.clone());
+        let (changes, own_digest) = (changes.to_vec(), digest.clone());
         let read = move || {
-            let toolset = Self::new(entries(&unread.json)?, &runtime, mcp)?;
+            let toolset = Self::read(&tools.json, &changes, &runtime, &code_tools, mcp)?;
             Ok(Self {
-                digest: unread.digest.clone(),
+                digest: own_digest,
                 _searchable_memory: Some(runtime.reserve_catalog(&toolset.searchable)?),
                 ..toolset
             })
         };
-        catalogs.get(&tools.digest, tools.json.len(), read).await
+        (gateway.containers.catalogs().get(&digest, bytes, read)).await
+    }
+
+    fn read(
+        json: &str,
+        changes: &[Block],
+        runtime: &Runtime,
+        code_tools: &CodeTools,
+        mcp: HashMap<String, McpTool>,
+    ) -> Result<Self, Invalid> {
+        let entries = entries(json)?;
+        if !entries.is_empty() && entries.iter().all(|entry| entry.defer_loading) {
+            return Err(Invalid::new(
+                "At least one tool must have defer_loading=false. All tools cannot be deferred.",
+            ));
+        }
+        let runs_code = entries.iter().any(|entry| code::is_version(&entry.kind))
+            || code::caller_version(&entries).is_some();
+        let settings = Settings {
+            runtime,
+            code_tools: runs_code.then_some(code_tools),
+            mcp_names: mcp.keys().cloned().collect(),
+        };
+        let tools = Self::new(&entries, &settings, mcp)?;
+        if changes.is_empty() {
+            return Ok(tools);
+        }
+        tools.after(entries, changes, &settings)
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
@@ -83,14 +134,17 @@ impl Toolset {
     /// Whether a direct call may go to the client. `allowed_callers` only steers the model,
     /// but a direct call is no way around the policy.
     pub(super) fn permits_direct_call(&self, name: &str, policy: &Policy) -> bool {
-        let needs_no_approval = |tool: &toolcell::Tool| {
-            !policy
-                .access(name, tool.read_only(), tool.destructive())
-                .needs_approval
-        };
         !self.has(name)
             || self.is_shown(name)
-            || self.catalog.get(name).is_some_and(needs_no_approval)
+            || (self.catalog.get(name).is_some() && !self.needs_approval(name, policy))
+    }
+
+    /// A tool that the request does not define, such as `bash`, has no hints, and the client may still run it.
+    pub(super) fn needs_approval(&self, name: &str, policy: &Policy) -> bool {
+        let tool = self.catalog.get(name);
+        let read_only = tool.is_some_and(|tool| tool.read_only());
+        let destructive = tool.is_none_or(|tool| tool.destructive());
+        policy.access(name, read_only, destructive).needs_approval
     }
 
     pub(super) fn for_scripts(&self) -> code::Tools<'_> {
@@ -120,19 +174,15 @@ impl Toolset {
     }
 
     fn new(
-        entries: Vec<Tool>,
-        runtime: &Runtime,
+        entries: &[Tool],
+        settings: &Settings<'_>,
         mcp: HashMap<String, McpTool>,
     ) -> Result<Self, Invalid> {
+        let policy = settings.runtime.policy();
         let custom = entries.iter().filter(|entry| entry.is_custom()).count();
-        let limit = runtime.policy().limits.tools;
+        let limit = policy.limits.tools;
         if custom as u64 > limit {
             return Err(Invalid::new(format!("at most {limit} tools are allowed")).at("tools"));
-        }
-        if !entries.is_empty() && entries.iter().all(|entry| entry.defer_loading) {
-            return Err(Invalid::new(
-                "At least one tool must have defer_loading=false. All tools cannot be deferred.",
-            ));
         }
         let mut tools = Self {
             server_tools: mcp
@@ -140,17 +190,16 @@ impl Toolset {
                 .map(|name| (name.clone(), ServerTool::Mcp))
                 .collect(),
             mcp,
-            caller_version: code::caller_version(&entries),
+            caller_version: code::caller_version(entries),
             ..Self::default()
         };
         for (index, entry) in entries.iter().enumerate() {
             let registered = tools.register(entry);
             registered.map_err(|invalid| invalid.at(index).at("tools"))?;
         }
-        let catalog = tool_rules::catalog(&entries).map_err(|invalid| invalid.at("tools"))?;
-        tools.catalog = runtime
-            .catalog(&catalog)
-            .with_convention(Convention::Hosted);
+        let catalog = tool_rules::catalog(entries, |entry| settings.open(entry));
+        let catalog = catalog.map_err(|invalid| invalid.at("tools"))?;
+        tools.catalog = (settings.runtime.catalog(&catalog)).with_convention(Convention::Hosted);
         tools.searchable = tools.catalog.filter(|tool| tool.defer_loading());
 
         // The service runs scripts for a request that names callers but has no code execution entry.
@@ -206,6 +255,20 @@ impl Toolset {
             last.take_cache_control(entry);
         }
     }
+}
+
+/// The digest that the toolset is cached under, and the size of its JSON.
+fn identify(tools: &UnreadTools, changes: &[Block]) -> (String, usize) {
+    if changes.is_empty() {
+        return (tools.digest.clone(), tools.json.len());
+    }
+    let mut parts = vec!["changed", tools.digest.as_str()];
+    for block in changes {
+        let target = block.fields().raw("tool").map_or("", |tool| tool.get());
+        parts.extend([block.name(), target]);
+    }
+    let bytes: usize = parts.iter().map(|part| part.len()).sum();
+    (ids::digest(parts), tools.json.len() + bytes)
 }
 
 fn entries(json: &str) -> Result<Vec<Tool>, Invalid> {

@@ -30,13 +30,17 @@ impl Api for Messages {
 
     fn headers(&self, post: RequestBuilder, key: Option<&str>, client: &Client) -> RequestBuilder {
         let version = client.api_version.as_deref().unwrap_or("2023-06-01");
+        let post = post.headers(client.anthropic_headers.clone());
         let mut post = post.header("anthropic-version", version);
         let mut betas = client.betas.clone();
         betas.retain(|beta| !OUR_BETAS.iter().any(|ours| beta.starts_with(ours)));
         if !betas.is_empty() {
             post = post.header("anthropic-beta", betas.join(","));
         }
+        let is_token = key.is_none() && client.is_bearer && client.access_token().is_some();
         match key.or(client.upstream_key.as_deref()) {
+            // An access token is not valid as an API key.
+            Some(token) if is_token => post.bearer_auth(token),
             // Anthropic takes either header, and compatible servers only one of the two.
             Some(key) => post.header("x-api-key", key).bearer_auth(key),
             None => post,

@@ -19,14 +19,16 @@ use super::errors;
 use super::model::Model;
 use super::remedy::{self, Remedy};
 use super::turn::{ModelTurn, Progress, TurnBuilder};
-use crate::client::Client;
+use crate::client::{Client, select_headers};
 use crate::wire::{Invalid, Prompt};
-use crate::{ApiError, Config, Error, blocking, error};
+use crate::{ApiError, Config, Error, UpstreamApi, blocking, error};
 
 /// How many models' remedies are remembered. Clients choose the names.
 const MAX_MODELS: usize = 256;
 /// One event may hold a whole response, or a fetched document.
 const MAX_EVENT_BYTES: NonZeroUsize = NonZeroUsize::new(64 << 20).unwrap();
+/// How the names start of the response headers that clients are given.
+const RELAYED_HEADERS: [&str; 2] = ["anthropic-", "x-ratelimit-"];
 
 pub(crate) struct HttpUpstream {
     http: reqwest::Client,
@@ -36,6 +38,7 @@ pub(crate) struct HttpUpstream {
     keeps_alive: AtomicBool,
     pub(super) endpoint: Url,
     api: &'static dyn Api,
+    is_anthropic: bool,
     key: Option<String>,
     /// The operator's values for fields that a request does not set.
     defaults: Object,
@@ -72,10 +75,28 @@ impl HttpUpstream {
             keeps_alive: AtomicBool::new(false),
             endpoint,
             api,
+            is_anthropic: config.upstream_api == UpstreamApi::Anthropic,
             key: config.upstream_key.clone(),
             defaults: config.upstream_defaults()?,
             remedies: Mutex::default(),
         })
+    }
+
+    pub(super) fn is_anthropic(&self) -> bool {
+        self.is_anthropic
+    }
+
+    /// Whether it is sent each client's own key.
+    pub(crate) fn takes_client_keys(&self) -> bool {
+        self.is_anthropic && self.key.is_none()
+    }
+
+    /// In every API, the list of models is beside the endpoint.
+    pub(super) fn models_url(&self) -> Url {
+        let (mut url, usual) = (self.endpoint.clone(), self.api.endpoint(""));
+        let root = (self.endpoint.path()).trim_end_matches(usual.trim_start_matches("/v1"));
+        url.set_path(&format!("{root}/models"));
+        url
     }
 
     pub(super) async fn turn(
@@ -190,8 +211,26 @@ impl HttpUpstream {
     async fn post(&self, url: &Url, body: Bytes, client: &Client) -> Result<Response, ApiError> {
         let post = self.http.post(url.clone());
         let post = post.header(CONTENT_TYPE, "application/json").body(body);
-        let post = self.api.headers(post, self.key.as_deref(), client);
-        let response = self.send(post).await.map_err(errors::transport)?;
+        self.exchange(post, client).await
+    }
+
+    pub(super) async fn get(&self, url: Url, client: &Client) -> Result<Response, ApiError> {
+        let response = self.exchange(self.http.get(url), client).await;
+        response.map_err(|error| self.hide_key(error))
+    }
+
+    async fn exchange(
+        &self,
+        request: RequestBuilder,
+        client: &Client,
+    ) -> Result<Response, ApiError> {
+        let request = self.api.headers(request, self.key.as_deref(), client);
+        let response = self.send(request).await.map_err(errors::transport)?;
+        *lock(&client.relayed_headers) = select_headers(response.headers(), |name| {
+            RELAYED_HEADERS
+                .iter()
+                .any(|prefix| name.starts_with(prefix))
+        });
         if response.status().is_success() {
             return Ok(response);
         }

@@ -7,6 +7,7 @@ mod errors;
 mod estimate;
 mod http;
 mod model;
+mod models;
 mod openai;
 mod remedy;
 mod turn;
@@ -17,6 +18,7 @@ use toolcell_json::{Object, compact, object, to_text};
 
 pub(crate) use http::HttpUpstream;
 pub use model::Model;
+pub(crate) use models::{Page, described};
 pub(crate) use turn::{ModelTurn, Progress};
 
 use crate::client::Client;

@@ -39,6 +39,7 @@ impl Container<'_> {
         self.loaded().cell_span = span;
         self.new_aliases.push(aliases::cell(&self.owner, cell));
         (self.state.has_run, self.state.cell) = (true, Some(cell.to_owned()));
+        let step = self.settle_approvals(step).await?;
         Ok(self.record(step))
     }
 
@@ -48,13 +49,15 @@ impl Container<'_> {
         answer: impl Fn(&Call) -> Option<Reply>,
     ) -> Result<&Step, ApiError> {
         let pending = self.step().into_iter().flat_map(|step| &step.pending);
-        let replies: Vec<Reply> = pending.filter_map(answer).collect();
+        let mut replies: Vec<Reply> = pending.filter_map(answer).collect();
+        replies.extend(self.loaded().refused.iter().map(Call::refuse));
         let (before, interrupted) = (self.begin_change(), self.place.interrupted.clone());
         let loaded = self.loaded();
         let running = loaded.session.resume(replies);
         let running = running.instrument(loaded.cell_span.clone());
         let outcome = run_until(&interrupted, &loaded.session, running).await;
         let step = self.end_change(before, outcome)?;
+        let step = self.settle_approvals(step).await?;
         Ok(self.record(step))
     }
 
@@ -108,7 +111,7 @@ impl Container<'_> {
 }
 
 /// Waits for a step, and cancels the cell if the request is interrupted first.
-async fn run_until(
+pub(super) async fn run_until(
     interrupted: &CancellationToken,
     session: &Session,
     running: impl Future<Output = Result<Step, toolcell::Error>>,

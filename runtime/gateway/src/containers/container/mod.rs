@@ -1,5 +1,6 @@
 //! One container, held by one request.
 
+mod approvals;
 mod cells;
 mod commit;
 mod files;
@@ -16,12 +17,14 @@ use super::loaded::Loaded;
 use super::shared::Shared;
 use super::state::{State, StoredPending, now, read_stored, time_since};
 use crate::ApiError;
+use crate::approvals::Approver;
 
 pub(crate) struct Container<'a> {
     shared: &'a Shared,
     id: String,
     owner: String,
     request: String,
+    approver: Approver,
     loaded: OwnedMutexGuard<Option<Loaded>>,
     place: Place,
     version: i64,
@@ -67,6 +70,7 @@ impl<'a> Container<'a> {
             id: id.to_owned(),
             owner: owner.to_owned(),
             request: request.to_owned(),
+            approver: shared.approvals.approver(owner, false),
             loaded: place.wait().await,
             place,
             version: 0,

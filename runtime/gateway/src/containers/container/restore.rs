@@ -6,6 +6,7 @@ use std::time::Duration;
 use toolcell::{Catalog, Session, Step};
 use tracing::Span;
 
+use super::approvals::{clear_approved, hide_refused};
 use super::cells::cell_span;
 use super::{Container, IfInterrupted};
 use crate::ApiError;
@@ -50,15 +51,17 @@ impl Container<'_> {
             }
             return Ok(None);
         }
-        let (session, step, version, loss) = match self.restore(tools, if_interrupted).await? {
+        let (session, mut step, version, loss) = match self.restore(tools, if_interrupted).await? {
             Restored::Replayed(session, step) => (session, Some(step), Some(self.version), None),
             Restored::Cancelled(session, step) => (session, Some(step), None, None),
             Restored::Lost(reason) => (self.start_anew(tools), None, None, Some(reason)),
             Restored::NoSession => (self.start_anew(tools), None, None, None),
         };
+        let refused = step.as_mut().map(|step| hide_refused(&self.state, step));
         *self.loaded = Some(Loaded {
             session,
             step,
+            refused: refused.unwrap_or_default(),
             version,
             only_copy: None,
             failed_commit: None,
@@ -112,6 +115,7 @@ impl Container<'_> {
         };
         let restored = match (replayed, if_interrupted) {
             (Some(replayed), _) => replayed.map(|(session, mut step)| {
+                clear_approved(&self.state, &mut step);
                 let issued = &self.state.issued;
                 session.backdate(&mut step, |call| {
                     issued.get(&call.id).copied().map(time_since)

@@ -15,7 +15,7 @@ pub(super) const RESULT: &str = "code_execution_tool_result";
 pub(crate) const CONTAINER: &str = "container_";
 
 const CALLER_2025: &str = "code_execution_20250825";
-const CALLER_2026: &str = "code_execution_20260120";
+pub(crate) const CALLER_2026: &str = "code_execution_20260120";
 /// The versions that `allowed_callers` may name.
 pub(crate) const CALLERS: [&str; 3] = [CALLER_2025, CALLER_2026, "code_execution_20260521"];
 
@@ -38,7 +38,7 @@ pub(crate) enum Outcome {
     Finished(Block),
 }
 
-pub(super) fn is_version(kind: &str) -> bool {
+pub(crate) fn is_version(kind: &str) -> bool {
     kind == "code_execution_20250522" || CALLERS.contains(&kind)
 }
 

@@ -8,6 +8,7 @@ use toolcell::{Policy, Runtime};
 use toolcell_json::{Object, object, to_raw};
 use toolcell_mcp::McpServers;
 
+use crate::approvals::{Approver, REFUSED};
 use crate::wire::{Block, Fields, Invalid, Kind, Read, Tool};
 use crate::{ApiError, blocking, ids};
 
@@ -21,6 +22,11 @@ pub(crate) struct McpTool {
 }
 
 impl McpTool {
+    /// Whether it is this server's and, if a name is given, has that name there.
+    pub(crate) fn is(&self, server: &str, name: Option<&str>) -> bool {
+        self.server == server && name.is_none_or(|name| name == self.name)
+    }
+
     /// A call of it, as the client sees one.
     pub(crate) fn tool_use(&self, input: &Object) -> Block {
         let id = ids::random("mcptoolu_");
@@ -205,6 +211,7 @@ pub(crate) fn earlier_calls<'a>(
 /// The result block of an `mcp_tool_use`.
 pub(crate) async fn run(
     runtime: &Runtime,
+    approver: &Approver,
     servers: Option<&McpServers>,
     tools: &HashMap<String, McpTool>,
     id: &str,
@@ -219,7 +226,16 @@ pub(crate) async fn run(
                 move || authorise(runtime.policy(), &tool, &call, earlier_calls)
             };
             match blocking::run(check).await? {
-                Ok(input) => call_tool(servers, runtime.policy(), tool.name(), &input).await,
+                Ok((input, needs_approval)) => {
+                    let caller = object! {"type": "direct"};
+                    let call =
+                        object! {"id": id, "name": tool.name(), "input": input, "caller": caller};
+                    if needs_approval && !approver.approves(call, None).await {
+                        Err(REFUSED.into())
+                    } else {
+                        call_tool(servers, runtime.policy(), tool.name(), &input).await
+                    }
+                }
                 Err(refusal) => Err(refusal),
             }
         }
@@ -229,19 +245,16 @@ pub(crate) async fn run(
     blocking::run(move || result(&id, outcome)).await
 }
 
-/// The input, if the call may be made.
+/// The input, and whether the call needs approval.
 fn authorise(
     policy: &Policy,
     tool: &toolcell::Tool,
     call: &Block,
     earlier_calls: u64,
-) -> Result<Box<RawValue>, String> {
+) -> Result<(Box<RawValue>, bool), String> {
     let input = to_raw(&call.input().unwrap_or_default());
     match toolcell::authorise(policy, tool, &input, earlier_calls) {
-        Ok(false) => Ok(input),
-        Ok(true) => Err(
-            "The policy requires approval for this tool, and the gateway has nobody to ask.".into(),
-        ),
+        Ok(needs_approval) => Ok((input, needs_approval)),
         Err(refusal) => Err(refusal.message),
     }
 }
