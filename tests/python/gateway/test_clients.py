@@ -5,8 +5,8 @@ import json
 import anthropic
 import pytest
 
-from .chat import CODE, WEATHER, Chat, calls, output, sdk, tool
-from .upstream import Status, call, code, text, tool_names
+from .chat import CODE, LOOKUP, WEATHER, Chat, calls, output, sdk, tool
+from .upstream import Status, call, code, results, text, tool_names
 
 HELLO = {"model": "m", "max_tokens": 10, "messages": [{"role": "user", "content": "Hello."}]}
 LIMITS = {
@@ -52,6 +52,32 @@ def test_what_claude_code_sends(gateway, upstream):
     response = gateway.send("POST", "/v1/messages?beta=true", request, key=None, headers=headers)
     assert response.status == 200 and b"message_stop" in response.data
     assert "Count in dozens." in upstream.bodies[0]
+
+
+@pytest.mark.parametrize(
+    "before", [[], [text("Wait."), call("weather", {})]], ids=["bare", "mixed"]
+)
+def test_a_client_may_leave_unfinished_scripts_out_of_its_history(serve, upstream, before):
+    scripts = [code("print(await lookup({}) + await lookup({}))"), code("print('next')")]
+    upstream.play([*before, *scripts], Status(500), [text("Done.")], [text("Welcome.")])
+    gateway = serve()
+    chat = Chat(gateway, [CODE, LOOKUP, WEATHER])
+    chat.say()
+    if before:
+        chat.answer("sunny")
+    chat.answer("a")
+    request = json.loads(json.dumps(chat.prepare("b")))
+    for message in request["messages"][1:]:
+        kept = [block for block in message["content"] if block["type"] != "server_tool_use"]
+        message["content"] = [block | {"caller": None} for block in kept]
+    gateway.restart()
+    assert gateway.post(request).status == 500
+    reply = gateway.post(request).json
+    assert results(upstream.requests[-1])[-2:] == ["ab\n", "next\n"]
+    chat.messages.append({"role": "assistant", "content": reply["content"]})
+    chat.say("Thanks.")
+    during, after = (sent["messages"] for sent in upstream.requests[-2:])
+    assert after[: len(during)] == during
 
 
 # Models

@@ -5,6 +5,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use toolcell_json::Object;
 
 use crate::ApiError;
 
@@ -27,6 +28,9 @@ pub(super) struct State {
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub(super) approved: IndexMap<String, bool>,
     pub(super) pending: Option<StoredPending>,
+    /// What the Messages API needs to put the latest paused script back in a history that lacks it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) open_calls: Option<Object>,
     /// The latest cells that were cancelled so that another could run.
     pub(super) displaced: Vec<String>,
     /// The request that made the latest commit.

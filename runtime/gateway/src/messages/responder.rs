@@ -105,6 +105,12 @@ impl<'a> Responder<'a> {
 
     async fn complete(&mut self, earlier: Option<Draft>) -> Result<(), ApiError> {
         let mut answers = Some(&self.request.history.answers).filter(|answers| !answers.is_empty());
+        if answers.is_some()
+            && let Some(container) = &mut self.container
+            && let Some(open_calls) = container.open_calls()
+        {
+            self.transcript.reopen(open_calls);
+        }
         if let Some(draft) = earlier {
             if !self.approver.is_client() && draft.content.iter().any(calls::needs_approval) {
                 return Err(ApiError::invalid(
@@ -180,6 +186,8 @@ impl<'a> Responder<'a> {
                 match code::run(container, tools.for_scripts(), &id, &block, answers).await? {
                     Outcome::Finished(result) => result,
                     Outcome::Paused(calls) => {
+                        let open_calls = self.transcript.open_calls();
+                        *self.container().await.open_calls() = Some(open_calls);
                         self.output.draft.content.extend(calls);
                         return Ok(Some(stop("tool_use")));
                     }

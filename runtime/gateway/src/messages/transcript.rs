@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
-use toolcell_json::Object;
+use toolcell_json::{Object, object};
 
 use super::server_tools::search::{self, Search};
 use super::server_tools::{self, ServerTool, mcp};
@@ -168,6 +168,38 @@ impl Transcript {
         }
         let mut open = self.current.unanswered();
         open.find_map(|(block, call)| Some((ServerTool::called_by(block)?, block, call)))
+    }
+
+    /// The turn's unfinished calls of server tools, with their places, for [`Self::reopen`].
+    pub(super) fn open_calls(&self) -> Object {
+        let said = &self.current.model;
+        let open: HashSet<&String> = (self.current.unanswered())
+            .filter(|(block, _)| ServerTool::called_by(block).is_some())
+            .map(|(_, call)| &call.id)
+            .collect();
+        let is_open = |block: &Block| block.as_call().is_some_and(|it| open.contains(&it.id));
+        let calls = said.iter().enumerate().filter(|(_, block)| is_open(block));
+        let calls: Vec<(usize, &Block)> = calls.collect();
+        object! {"calls": calls, "is_whole_turn": calls.len() == said.len()}
+    }
+
+    /// Puts back the calls that a client left out. Once a script has paused twice, pydantic-ai takes
+    /// its call for one that was abandoned, and drops it until the result has come.
+    pub(super) fn reopen(&mut self, open_calls: &Object) {
+        let stored: Vec<(usize, Block)> = open_calls.get("calls").unwrap_or_default();
+        let id = |block: &Block| block.as_call().map(|call| call.id.clone());
+        let ids: HashSet<String> = stored.iter().filter_map(|(_, block)| id(block)).collect();
+        let is_stored = |block: &Block| block.as_call().is_some_and(|it| ids.contains(&it.id));
+        if self.model_blocks().any(is_stored) {
+            return;
+        }
+        if open_calls.flag("is_whole_turn") || !self.current.user.is_empty() {
+            self.begin_exchange();
+        }
+        let said = &mut self.current.model;
+        for (place, block) in stored {
+            said.insert(place.min(said.len()), block);
+        }
     }
 
     pub(super) fn awaits_client(&self) -> bool {

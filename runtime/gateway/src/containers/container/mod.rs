@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use tokio::sync::OwnedMutexGuard;
 use toolcell::{Runtime, Session, Step};
+use toolcell_json::Object;
 
 use super::aliases;
 use super::cache::Place;
@@ -154,6 +155,11 @@ impl<'a> Container<'a> {
     /// A change to it is stored by the next commit.
     pub(crate) fn stored_pending(&mut self) -> &mut Option<StoredPending> {
         &mut self.state.pending
+    }
+
+    /// A change to it is stored by the next commit.
+    pub(crate) fn open_calls(&mut self) -> &mut Option<Object> {
+        &mut self.state.open_calls
     }
 
     pub(crate) fn waiting_cell(&self) -> Option<&str> {
