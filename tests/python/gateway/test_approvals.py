@@ -14,7 +14,7 @@ import pytest
 from .chat import CODE, FROM_CODE, LOOKUP, WEATHER, Chat, calls, kinds, output, sdk, tool
 from .process import wait_until
 from .session import Session
-from .upstream import Server, call, code, results, text
+from .upstream import Server, call, code, results, text, tool_names
 
 REFUND = tool("refund", "Pays a customer back.", allowed_callers=["direct", CODE["type"]])
 TOOLS = [CODE, LOOKUP, WEATHER, REFUND]
@@ -116,6 +116,19 @@ def test_the_stock_runner_never_runs_a_held_call(guarded, upstream, stream, held
     assert runner.until_done().content[-1].text == "Not paid."
     assert ran == ["lookup"]
     assert "needs approval, which was refused" in results(upstream.requests[-1])[-1]
+
+
+@pytest.mark.parametrize(
+    ("rule", "shown"), [("allow = false", []), ("needs_approval = true", ["bash"])]
+)
+def test_the_policy_governs_tools_that_have_a_type(serve, policy, upstream, rule, shown):
+    typed = [{"type": "bash_20250124", "name": "bash"}]
+    typed += [{"type": f"{name}_20250910", "name": name} for name in ("web_fetch", "web_search")]
+    rules = policy(f'[[rules]]\ntools = ["bash", "web_fetch"]\n{rule}')
+    upstream.play([call("bash", {})], [text("No.")])
+    reply = Chat(serve("--policy", rules, "--approvals", "refuse"), typed).say()
+    assert kinds(reply) == ["text"]
+    assert tool_names(upstream.requests[0]) == [*shown, "web_search"]
 
 
 def test_a_stored_response_does_not_carry_a_held_call_to_a_runner(guarded, upstream):

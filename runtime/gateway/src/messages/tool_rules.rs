@@ -1,12 +1,28 @@
 //! The documented reasons to refuse an entry of `tools`.
 
 use serde_json::value::RawValue;
-use toolcell::{Catalog, CatalogError};
+use toolcell::{Catalog, CatalogError, Policy};
 use toolcell_json::{Object, to_text};
 
 use super::server_tools::{ServerTool, code};
 use crate::ids;
 use crate::wire::{Fields, Invalid, Read, Tool};
+
+/// How the types start of the API's own tools that the client runs. Their calls pass through the gateway.
+const RUN_BY_CLIENT: [&str; 5] = ["bash_", "browser_", "computer_", "memory_", "text_editor_"];
+
+/// Whether the model may be shown a tool that has a type instead of a schema, and so no hints.
+/// The upstream runs its own tools, such as web search, with nobody asked.
+pub(super) fn permits_typed(entry: &Tool, policy: &Policy) -> bool {
+    let name = if entry.name.is_empty() {
+        &entry.kind
+    } else {
+        &entry.name
+    };
+    let access = policy.access(name, false, true);
+    let can_be_held = RUN_BY_CLIENT.iter().any(|it| entry.kind.starts_with(it));
+    access.allowed && (can_be_held || !access.needs_approval)
+}
 
 /// Returns the server tool of ours that the entry asks for, if it asks for one.
 pub(super) fn check_entry(entry: &Tool) -> Result<Option<ServerTool>, Invalid> {

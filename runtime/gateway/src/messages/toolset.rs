@@ -209,9 +209,11 @@ impl Toolset {
             let implied = Tool::ours(object! {"type": version, "name": code::NAME});
             let registered = tools.register(&implied);
             registered.map_err(|invalid| invalid.at("tools"))?;
-            tools.declare(&implied);
+            tools.declare(&implied, policy);
         }
-        entries.iter().for_each(|entry| tools.declare(entry));
+        entries
+            .iter()
+            .for_each(|entry| tools.declare(entry, policy));
         Ok(tools)
     }
 
@@ -230,12 +232,13 @@ impl Toolset {
     }
 
     /// Puts an entry where the model will see it, if it will.
-    fn declare(&mut self, entry: &Tool) {
+    fn declare(&mut self, entry: &Tool, policy: &Policy) {
         let ours = self.server_tools.get(&entry.name);
         let definition = match ours.and_then(|tool| tool.definition(&self.catalog)) {
             Some(definition) => Some(definition),
             // The upstream's own tools, such as web search, pass through.
-            None if !entry.is_custom() => Some(entry.edit(|tool| tool.without(&["defer_loading"]))),
+            None if !entry.is_custom() => tool_rules::permits_typed(entry, policy)
+                .then(|| entry.edit(|tool| tool.without(&["defer_loading"]))),
             None => self
                 .catalog
                 .get(&entry.name)
