@@ -1,12 +1,14 @@
 """Every failure of an upstream is an error that keeps its reason, whatever its shape and status."""
 
+import json
+
 import anthropic
 import pytest
 
 from .chat import Chat
 from .providers.base import Canned, framed
 from .test_requests import request
-from .upstream import text
+from .upstream import Turn, anthropic_events, text
 
 REASON = "The schema of `lookup` is not valid."
 CAUSE = {"code": 502, "message": REASON}
@@ -93,3 +95,26 @@ def test_a_stream_may_hold_all_that_the_standard_allows(before):
 def test_an_endless_event_is_refused(before):
     response = before(Canned([b"data: ", *[b"x" * 2**20] * 65])).post(request())
     assert response.status == 502 and "64 MiB" in response.message
+
+
+def test_a_failure_outside_a_streams_data_is_an_error(before, stream):
+    provider = Canned()
+    gateway = before(provider)
+    for failure in [
+        f"error: {json.dumps(CAUSE | {'type': 'server_error'})}\n\ndata: [DONE]\n\n",
+        f"error: {REASON}\r\n\r\n",
+        f"event: error\ndata: {json.dumps({'why': REASON})}\n\ndata: [DONE]\n\n",
+        json.dumps({"error": CAUSE}),
+        json.dumps([{"error": CAUSE}], indent=2),
+    ]:
+        provider.turns = [[STARTED, *(bytes([byte]) for byte in failure.encode())]]
+        with pytest.raises(anthropic.APIStatusError, match=REASON):
+            Chat(gateway, stream=stream).say()
+
+
+def test_done_does_not_finish_a_message(before):
+    *partial, delta, stop = anthropic_events(Turn([text("It is safe to delete")]))
+    provider = Canned(["[DONE]"], [stop], [*partial, "[DONE]"], [*partial, delta, "[DONE]"])
+    provider.api = "anthropic"
+    gateway = before(provider)
+    assert [gateway.post(request()).status for _ in range(4)] == [502, 502, 502, 200]

@@ -69,7 +69,7 @@ impl Api for Messages {
     }
 
     fn read(&self, _: Arc<Prompt>) -> Box<dyn Reader> {
-        Box::new(Self)
+        Box::new(MessageReader::default())
     }
 }
 
@@ -99,13 +99,27 @@ fn adapt(message: &mut Message, plain: bool) -> bool {
     !message.content.is_empty()
 }
 
-impl Reader for Messages {
+#[derive(Default)]
+struct MessageReader {
+    has_begun: bool,
+    has_ended: bool,
+}
+
+impl Reader for MessageReader {
     fn whole(&mut self, body: Object, turn: &mut TurnBuilder<'_>) -> Result<(), Invalid> {
+        (self.has_begun, self.has_ended) = (true, true);
         read_whole(body, turn)
     }
 
     fn event(&mut self, event: Object, turn: &mut TurnBuilder<'_>) -> Result<bool, Invalid> {
-        match Event::new(event)? {
+        let event = Event::new(event)?;
+        match &event {
+            Event::MessageStart(_) | Event::BlockStart(_) => self.has_begun = true,
+            Event::MessageDelta { fields, .. } => self.has_ended |= fields.has("stop_reason"),
+            Event::MessageStop => self.has_ended = true,
+            _ => {}
+        }
+        match event {
             Event::MessageStart(message) => start(message, turn)?,
             Event::BlockStart(block) => turn.start_block(block)?,
             Event::BlockDelta(delta) => turn.grow_block(&delta),
@@ -116,6 +130,14 @@ impl Reader for Messages {
             Event::Other(event) => turn.pass_on(event),
         }
         Ok(false)
+    }
+
+    /// A proxy may close any stream with `[DONE]`, even one that broke off.
+    fn finish(&mut self, _: &mut TurnBuilder<'_>) -> Result<(), Invalid> {
+        if self.has_begun && self.has_ended {
+            return Ok(());
+        }
+        Err(Invalid::new("its stream has no whole message"))
     }
 }
 

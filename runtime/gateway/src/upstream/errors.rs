@@ -38,9 +38,25 @@ pub(super) fn object(text: &str) -> Result<Object, ApiError> {
         let summary = "The upstream sent something that is not a JSON object";
         ApiError::bad_upstream(quoting(summary, text))
     })?;
-    let Some(report) = failure(&body) else {
-        return Ok(body);
-    };
+    match failure(&body) {
+        Some(report) => Err(describe(report, text)),
+        None => Ok(body),
+    }
+}
+
+/// The failure that `text` reports, if it is JSON that does.
+pub(super) fn found_in(text: &str) -> Option<ApiError> {
+    let report = failure(&parse(text)?)?;
+    Some(describe(report, text))
+}
+
+/// For text that is known to report a failure, whatever its shape.
+pub(super) fn reported(text: &str) -> ApiError {
+    found_in(text).unwrap_or_else(|| describe(parse(text).unwrap_or_default(), text))
+}
+
+/// `report` is a part of `text`.
+fn describe(report: Object, text: &str) -> ApiError {
     let message = message(&report);
     let message = message.unwrap_or_else(|| quoting("The upstream reported an error", text));
     let error = report.get::<Object>("error").unwrap_or(report);
@@ -51,7 +67,7 @@ pub(super) fn object(text: &str) -> Result<Object, ApiError> {
         _ if code.starts_with("invalid_") => ApiError::invalid(message),
         _ => ApiError::of_kind(&error.kind(), message),
     };
-    Err(name_full_context(failed, &code))
+    name_full_context(failed, &code)
 }
 
 /// The part of a body that reports a failure, if one does.

@@ -18,6 +18,7 @@ use super::api::{Api, Form, Reader};
 use super::errors;
 use super::model::Model;
 use super::remedy::{self, Remedy};
+use super::stray::StrayLines;
 use super::turn::{ModelTurn, Progress, TurnBuilder};
 use crate::client::{Client, select_headers};
 use crate::wire::{Invalid, Prompt};
@@ -287,7 +288,9 @@ async fn read(
 ) -> Result<ModelTurn, ApiError> {
     let kind = response.headers().get(CONTENT_TYPE);
     if kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
-        read_stream(response, &mut *reader, &mut turn).await?;
+        let mut stray = StrayLines::default();
+        let read = read_stream(response, &mut *reader, &mut turn, &mut stray).await;
+        stray.failure().map_or(read, Err)?;
     } else {
         let body = errors::object(&response.text().await.map_err(errors::transport)?)?;
         let read = reader.whole(body, &mut turn);
@@ -301,15 +304,18 @@ async fn read_stream(
     mut response: Response,
     reader: &mut dyn Reader,
     turn: &mut TurnBuilder<'_>,
+    stray: &mut StrayLines,
 ) -> Result<(), ApiError> {
     let too_large = |_| ApiError::bad_upstream("The upstream sent an event of more than 64 MiB.");
     let mut decoder = SseDecoder::with_limit(MAX_EVENT_BYTES);
     while let Some(mut bytes) = response.chunk().await.map_err(errors::transport)? {
+        stray.push(&bytes);
         while let Some(event) = decoder.next(&mut bytes) {
             let SseEvent::Message(event) = event.map_err(too_large)? else {
                 continue;
             };
             let is_last = match event.data.trim() {
+                data if &*event.event == "error" => return Err(errors::reported(data)),
                 "" => false,
                 "[DONE]" => true,
                 data => {

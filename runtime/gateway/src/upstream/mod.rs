@@ -10,6 +10,7 @@ mod model;
 mod models;
 mod openai;
 mod remedy;
+mod stray;
 mod turn;
 
 use std::sync::Arc;
