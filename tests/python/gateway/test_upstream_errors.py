@@ -118,3 +118,13 @@ def test_done_does_not_finish_a_message(before):
     provider.api = "anthropic"
     gateway = before(provider)
     assert [gateway.post(request()).status for _ in range(4)] == [502, 502, 502, 200]
+
+
+def test_a_full_context_is_known_without_an_error_object(before):
+    bodies = [
+        {"message": "Please reduce the length.", "code": "context_length_exceeded"},
+        {"error": "This model's maximum prompt length is 131072."},
+    ]
+    gateway = before(Canned(*[(400, body) for body in bodies]))
+    for body in bodies:
+        assert gateway.post(request()).message.startswith("prompt is too long: "), body

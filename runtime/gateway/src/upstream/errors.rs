@@ -19,13 +19,14 @@ const FAILED: [&str; 6] = [
     "MALFORMED",
 ];
 /// How servers say that the context is full.
-const FULL_CONTEXT: [&str; 6] = [
+const FULL_CONTEXT: [&str; 7] = [
     "context_length_exceeded",
     "exceeded model token limit",
     "exceeds the available context size",
     "exceeds the context window",
     "exceeds the maximum number of tokens",
     "maximum context length",
+    "maximum prompt length",
 ];
 /// Anthropic's words for it, on which clients shorten the history and try again.
 const TOO_LONG: &str = "prompt is too long";
@@ -109,7 +110,13 @@ pub(super) async fn refusal(response: Response) -> ApiError {
     } else {
         ApiError::new(status.as_u16(), message)
     };
-    let mut error = name_full_context(error, &body.object("error").text("code"));
+    // Cerebras and Mistral have an error's fields at the top.
+    let code = format!(
+        "{} {}",
+        body.text("code"),
+        body.object("error").text("code")
+    );
+    let mut error = name_full_context(error, &code);
     (error.headers, error.details) = (headers, body.object("error").get("details"));
     error
 }
