@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from .chat import BM25, CODE, WEATHER, tool
+from .providers.base import Canned
+from .providers.chat import Cerebras
 from .test_requests import CACHED, CELL, HELLO, IMAGE, MADE, RESULT, after, request
 from .upstream import Chunks, Events, Turn, anthropic_events, code, text
 
@@ -204,3 +206,35 @@ def test_a_prompt_has_the_bytes_that_the_first_release_sent(serve, upstream, api
     assert serve(api=api).post(long_history()).status == 200
     released = Path(__file__).with_name("prompts") / f"{api}.json"
     assert upstream.bodies == [released.read_text(encoding="utf-8").rstrip()]
+
+
+@pytest.mark.parametrize("api", ["openai", "responses"])
+def test_a_responses_unknown_fields_and_annotations_reach_the_client(before, api, stream):
+    cited = {"annotations": [{"type": "url_citation", "url": "https://example.com"}]}
+    others = {"provider": {"name": "Acme"}, "unset": None, "content": "not the answer"}
+    if api == "openai":
+        choice = {"delta" if stream else "message": {"content": "Hi."} | cited}
+        body = {"created": 1, "choices": [choice | {"finish_reason": "stop"}]} | others
+        provider = Canned([body, "[DONE]"] if stream else body)
+    else:
+        item = {"type": "message", "content": [{"type": "output_text", "text": "Hi."} | cited]}
+        body = {"status": "completed", "instructions": "Be brief.", "output": [item]} | others
+        provider = Canned([{"type": "response.completed", "response": body}] if stream else body)
+    provider.api = api
+    response = before(provider).post(request(stream=stream))
+    if stream:
+        ending = events(response)[-2]["delta"]
+    else:
+        ending = response.json
+        assert ending.pop("content") == [text("Hi.")]
+    ours = {"id", "type", "role", "model", "usage", "stop_reason", "stop_sequence"}
+    assert {key: ending[key] for key in ending.keys() - ours} == cited | {
+        "provider": {"name": "Acme"}
+    }
+
+
+def test_a_whole_response_in_the_history_reaches_a_server_that_refuses_its_fields(before):
+    provider = Cerebras([text("Bye.")])
+    earlier = {"role": "assistant", "content": "Hi.", "time_info": {"total_time": 0.1}}
+    assert before(provider).post(request(messages=[*HELLO, earlier, *HELLO])).status == 200
+    assert provider.taken[0]["messages"][1] == {"role": "assistant", "content": "Hi."}

@@ -27,6 +27,7 @@ pub(super) struct Choice {
     pub(super) is_delta: bool,
     pub(super) parts: Vec<Part>,
     pub(super) extras: Extras,
+    pub(super) annotations: Vec<Object>,
     pub(super) calls: Vec<PartialCall>,
     pub(super) finish_reason: String,
     /// The stop sequence that was met, which only vLLM names.
@@ -57,15 +58,17 @@ impl Read for Choice {
         let choice = Object::read(json)?;
         let is_delta = choice.has("delta");
         let key = if is_delta { "delta" } else { "message" };
-        let (parts, calls, extras) = choice.within(key, |said| {
+        let (parts, calls, extras, annotations) = choice.within(key, |said| {
             let mut extras = extras(said, &MESSAGE_FIELDS);
             let parts = parts(said, &mut extras)?;
-            Ok((parts, said.or_default("tool_calls")?, extras))
+            let annotations: Vec<Object> = said.get("annotations").unwrap_or_default();
+            Ok((parts, said.or_default("tool_calls")?, extras, annotations))
         })?;
         Ok(Self {
             is_delta,
             parts,
             extras,
+            annotations,
             calls,
             finish_reason: choice.or_default("finish_reason")?,
             stop_sequence: choice.get("stop_reason"),

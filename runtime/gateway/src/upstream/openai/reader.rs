@@ -14,6 +14,9 @@ use crate::upstream::errors;
 use crate::upstream::turn::TurnBuilder;
 use crate::wire::{self, Block, Fields, Invalid, Prompt};
 
+/// The fields of a chunk that are read here, or that tell a client nothing.
+const OWN_FIELDS: [&str; 3] = ["choices", "created", "obfuscation"];
+
 pub(super) struct ChatReader {
     prompt: Arc<Prompt>,
     started: bool,
@@ -28,6 +31,8 @@ pub(super) struct ChatReader {
     finish_reason: String,
     stop_sequence: Option<String>,
     usage: Object,
+    other_fields: Object,
+    annotations: Vec<Object>,
 }
 
 impl Reader for ChatReader {
@@ -44,10 +49,13 @@ impl Reader for ChatReader {
         if let Some(usage) = chunk.get("usage") {
             self.usage = usage;
         }
+        self.other_fields
+            .extend(shared::other_fields(chunk, &OWN_FIELDS));
         let Some(choice) = choices.into_iter().next() else {
             return Ok(false);
         };
         self.has_choice = true;
+        self.annotations.extend(choice.annotations);
         state::join(&mut self.extras, choice.extras);
         for part in choice.parts {
             match part {
@@ -118,7 +126,11 @@ impl Reader for ChatReader {
             _ if stop_sequence.is_some() => "stop_sequence",
             _ => "end_turn",
         };
-        let ending = object! {"stop_reason": stop_reason, "stop_sequence": stop_sequence};
+        let mut ending = object! {"stop_reason": stop_reason, "stop_sequence": stop_sequence};
+        ending.extend(std::mem::take(&mut self.other_fields));
+        if !self.annotations.is_empty() {
+            ending.set("annotations", &self.annotations);
+        }
         turn.update_message(ending, usage);
         shared::end_turn(&self.prompt, state, calls, turn)
     }
@@ -140,6 +152,8 @@ impl ChatReader {
             finish_reason: String::new(),
             stop_sequence: None,
             usage: Object::default(),
+            other_fields: Object::default(),
+            annotations: Vec::new(),
         }
     }
 

@@ -57,7 +57,9 @@ fn messages(prompt: &Prompt, form: &Form) -> Result<Vec<Object>, Invalid> {
             }
             role => input_messages(role, &given.content, &ids)?,
         };
-        if let Some(last) = translated.last_mut() {
+        // A client may have put a whole response in its history, with the provider's fields.
+        let is_bare = given.role == Role::Assistant && form.has(Remedy::OnlyOwnReasoning);
+        if let Some(last) = translated.last_mut().filter(|_| !is_bare) {
             last.extend(given.other_fields(&ANTHROPIC_MESSAGE_FIELDS));
         }
         for next in translated {

@@ -31,6 +31,23 @@ const ANTHROPIC_PARAMETERS: [&str; 19] = [
     "system",
     "thinking",
 ];
+/// Fields of a response that are read, or that have another meaning in the Messages API.
+const RESERVED_FIELDS: [&str; 14] = [
+    "container",
+    "content",
+    "context_management",
+    "diagnostics",
+    "error",
+    "id",
+    "model",
+    "object",
+    "role",
+    "stop_details",
+    "stop_reason",
+    "stop_sequence",
+    "type",
+    "usage",
+];
 const MAX_USER_BYTES: usize = 64;
 
 pub(super) fn other_parameters(prompt: &Prompt) -> Object {
@@ -162,6 +179,13 @@ pub(super) fn usage(given: &Object, input: &str, output: &str) -> Object {
     usage.set_some("cache_read_input_tokens", read);
     usage.set_some("cache_creation_input_tokens", written);
     usage
+}
+
+/// The fields of a response that go to the client as they came. Those in `own` do not.
+pub(super) fn other_fields(response: Object, own: &[&str]) -> Object {
+    let mut others = response.without(own).without(&RESERVED_FIELDS);
+    others.drop_nulls();
+    others
 }
 
 /// Whether the client is given blocks of state. One with neither tools nor thinking expects text alone.

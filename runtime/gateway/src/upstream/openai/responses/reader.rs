@@ -15,6 +15,39 @@ use crate::wire::{Block, Fields, Invalid, Prompt};
 
 /// The fields of a message or a call that alone are not worth a block of state.
 const PLAIN: [&str; 5] = ["call_id", "id", "role", "status", "type"];
+/// The fields of a response that are read here, or that repeat the request or the output.
+const OWN_FIELDS: [&str; 30] = [
+    "background",
+    "completed_at",
+    "conversation",
+    "created_at",
+    "frequency_penalty",
+    "incomplete_details",
+    "instructions",
+    "max_output_tokens",
+    "max_tool_calls",
+    "metadata",
+    "output_text",
+    "parallel_tool_calls",
+    "presence_penalty",
+    "previous_response_id",
+    "prompt",
+    "prompt_cache_key",
+    "prompt_cache_options",
+    "prompt_cache_retention",
+    "reasoning",
+    "safety_identifier",
+    "status",
+    "store",
+    "temperature",
+    "text",
+    "tool_choice",
+    "tools",
+    "top_logprobs",
+    "top_p",
+    "truncation",
+    "user",
+];
 
 pub(super) struct ResponseReader {
     prompt: Arc<Prompt>,
@@ -31,6 +64,7 @@ pub(super) struct ResponseReader {
     last_shown: Option<u64>,
     stops: Stops,
     calls: BTreeMap<u64, Block>,
+    annotations: Vec<Object>,
     /// The finished response, less its output.
     ending: Option<Object>,
 }
@@ -85,8 +119,12 @@ impl Reader for ResponseReader {
             _ => "tool_use",
         };
         let usage = shared::usage(&ending.object("usage"), "input_tokens", "output_tokens");
-        let ending = object! {"stop_reason": stop_reason, "stop_sequence": self.stops.met};
-        turn.update_message(ending, usage);
+        let mut fields = object! {"stop_reason": stop_reason, "stop_sequence": self.stops.met};
+        fields.extend(shared::other_fields(ending, &OWN_FIELDS));
+        if !self.annotations.is_empty() {
+            fields.set("annotations", &self.annotations);
+        }
+        turn.update_message(fields, usage);
         let calls: Vec<Block> = std::mem::take(&mut self.calls).into_values().collect();
         let state = self
             .take_state()
@@ -108,6 +146,7 @@ impl ResponseReader {
             last_shown: None,
             stops: Stops::default(),
             calls: BTreeMap::new(),
+            annotations: Vec::new(),
             ending: None,
         }
     }
@@ -145,6 +184,10 @@ impl ResponseReader {
         };
         match item.required::<String>("type")?.as_str() {
             "message" => {
+                for part in item.get::<Vec<Object>>("content").unwrap_or_default() {
+                    let annotations: Vec<Object> = part.get("annotations").unwrap_or_default();
+                    self.annotations.extend(annotations);
+                }
                 if is_new {
                     let text = texts("content")?.concat();
                     self.added.insert(index, item);
