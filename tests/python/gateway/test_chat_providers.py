@@ -95,6 +95,20 @@ def test_a_client_that_asked_for_no_thinking_finds_its_answer_first(before, stre
     assert forced.content[0].name == "weather"
 
 
+@pytest.mark.parametrize("name", ["Ollama", "Magistral"])
+def test_a_plain_answer_has_no_state_that_no_request_needs(before, stream, name):
+    gateway = before(getattr(providers, name)([text("Hi.")]))
+    assert kinds(Chat(gateway, [WEATHER], stream).say()) == ["text"]
+
+
+def test_a_plain_answer_keeps_the_state_that_its_server_demands(before, stream):
+    provider = providers.DeepSeek([text("Hi.")], [text("Bye.")])
+    chat = Chat(before(provider), [WEATHER], stream)
+    chat.say()
+    chat.say("Thanks.")
+    assert assistants(provider.taken[-1])[0]["reasoning_content"] == musing(0)
+
+
 def test_a_corrected_call_keeps_its_state(before, stream):
     provider = providers.Gemini([call("weather", "{")], [call("weather", {})], [text("Done.")])
     chat = Chat(before(provider), [WEATHER], stream)

@@ -16,6 +16,9 @@ use crate::wire::{self, Block, Fields, Invalid, Prompt};
 
 /// The fields of a chunk that are read here, or that tell a client nothing.
 const OWN_FIELDS: [&str; 3] = ["choices", "created", "obfuscation"];
+/// Reasoning that no server asks to have back from a turn without calls. DeepSeek does ask for
+/// `reasoning_content`, and of an unknown field nobody can tell.
+const SPENT_FIELDS: [&str; 2] = ["content", "reasoning"];
 
 pub(super) struct ChatReader {
     prompt: Arc<Prompt>,
@@ -104,6 +107,12 @@ impl Reader for ChatReader {
         self.say(&text, turn)?;
         self.calls.extend(written_calls);
         let made = std::mem::take(&mut self.calls);
+        // A block after a plain answer would break a client that takes every block for text.
+        let is_spent = |key: &String| SPENT_FIELDS.contains(&key.as_str());
+        if made.is_empty() && !shared::state_leads(&self.prompt) && self.extras.keys().all(is_spent)
+        {
+            self.extras.clear();
+        }
         let state = self.take_state(&made);
         let state = state.filter(|_| self.has_content || !made.is_empty());
         let tool_use =
