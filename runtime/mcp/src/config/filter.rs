@@ -151,8 +151,7 @@ impl Filter {
         if let Value::Object(group) = value {
             if !matches!(&*word, "mcp" | "tools" | "permission" | "permissions") {
                 // Such as `"disabledTools": {"server": [...]}`.
-                let is_restriction = word.contains("tool") && effect(&word).is_some();
-                return (!is_restriction || group.properties.is_empty()).then_some(());
+                return (!is_tool_list(&word) || group.properties.is_empty()).then_some(());
             }
             for member in &group.properties {
                 let name = member.name.as_str();
@@ -162,6 +161,9 @@ impl Filter {
                     .as_boolean_lit()
                     .is_some_and(|flag| !flag.value);
                 match (&*word, name) {
+                    ("mcp", _) if is_tool_list(&letters(name)) => {
+                        self.read_file_setting(name, &member.value)?
+                    }
                     ("mcp", _) => {
                         self.read_file_setting(&format!("{name}Servers"), &member.value)?
                     }
@@ -246,6 +248,11 @@ impl Filter {
         }
         Some(())
     }
+}
+
+/// Whether a key allows or denies tools.
+fn is_tool_list(word: &str) -> bool {
+    word.contains("tool") && effect(word).is_some()
 }
 
 /// A list of strings, or one string with commas.

@@ -196,6 +196,8 @@ fn a_files_restrictions_are_honoured() {
         (r#""tools": ["read", "@shop/look"]"#, "look"),
         (r#""tools": ["@shop"]"#, "look shop_list wipe"),
         (r#""blocklist": ["wipe"]"#, "look shop_list"),
+        (r#""mcp": {"disabledTools": ["wipe"]}"#, "look shop_list"),
+        (r#""mcp": {"includeTools": ["look"]}"#, "look"),
         (r#""mcp": {"enabled": false}"#, "off"),
         (r#""mcp": {"excluded": ["shop"]}"#, "off"),
         (r#""mcp": {"allowed": ["other"]}"#, "off"),
