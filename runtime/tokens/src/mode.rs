@@ -25,6 +25,26 @@ pub enum Mode {
     SearchCode,
 }
 
+/// How a conversation departs from the ideal one.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Variant {
+    Ideal,
+    WithoutExamples,
+    /// No tool has an output schema, and the scripted model's first guess at a result is wrong.
+    WrongGuess,
+}
+
+impl Variant {
+    /// What follows the name of a mode.
+    pub(crate) fn suffix(self) -> &'static str {
+        match self {
+            Self::Ideal => "",
+            Self::WithoutExamples => " without examples",
+            Self::WrongGuess => " with a wrong guess",
+        }
+    }
+}
+
 /// One entry of a request's `tools`.
 #[derive(Serialize)]
 pub(crate) struct Entry<'a> {
@@ -76,7 +96,7 @@ impl Mode {
     }
 
     /// A request's `tools`, as a client of the gateway writes them.
-    pub(crate) fn request_tools(self, tools: &[Tool], with_examples: bool) -> Vec<Box<RawValue>> {
+    pub(crate) fn request_tools(self, tools: &[Tool], variant: Variant) -> Vec<Box<RawValue>> {
         let server_tools = [
             self.runs_code().then_some((CODE_VERSION, CODE_TOOL)),
             self.searches()
@@ -86,15 +106,13 @@ impl Mode {
         let server_tools = server_tools
             .map(|(kind, name)| to_raw_value(&serde_json::json!({"type": kind, "name": name})));
         let entries = tools.iter().map(|tool| {
-            let input_examples = if with_examples {
-                tool.input_examples()
-            } else {
-                &[]
-            };
-            to_raw_value(&Entry {
-                input_examples,
-                ..self.entry(tool)
-            })
+            let mut entry = self.entry(tool);
+            match variant {
+                Variant::Ideal => {}
+                Variant::WithoutExamples => entry.input_examples = &[],
+                Variant::WrongGuess => entry.output_schema = None,
+            }
+            to_raw_value(&entry)
         });
         server_tools
             .chain(entries)

@@ -51,8 +51,16 @@ pub struct Task {
 #[derive(Debug, PartialEq)]
 pub(crate) struct Cell {
     pub(crate) code: String,
+    pub(crate) role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Role {
+    Script,
     /// `# %% read`: it stands for the model's reading of the last output, and is never sent.
-    pub(crate) is_reading: bool,
+    Reading,
+    /// A script that must fail, and is followed by the mended one.
+    WrongGuess,
 }
 
 impl Task {
@@ -187,14 +195,17 @@ impl Task {
 fn split_cells(script: &str) -> Vec<Cell> {
     let mut cells = vec![Cell {
         code: String::new(),
-        is_reading: false,
+        role: Role::Script,
     }];
     for line in script.lines() {
         match (line.strip_prefix("# %%"), cells.last_mut()) {
             (None, Some(cell)) => cell.code += &format!("{line}\n"),
             (title, _) => cells.push(Cell {
                 code: String::new(),
-                is_reading: title.map(str::trim) == Some("read"),
+                role: match title.map(str::trim) {
+                    Some("read") => Role::Reading,
+                    _ => Role::Script,
+                },
             }),
         }
     }

@@ -168,3 +168,28 @@ fn the_table_names_losses_and_its_limits() {
     }
     assert!(finished.stderr.contains("[1/1] lookup"));
 }
+
+#[test]
+fn a_wrong_guess_costs_a_turn_and_repeats_no_action() {
+    let run = "bench tokens --wrong-guess --mode code --task refund-batch --task log";
+    let report = Folder::new().run(&format!("{run} --json")).json();
+    let both =
+        |task: usize| ["modes", "wrong_guess"].map(|key| &report["tasks"][task][key]["code"]);
+
+    let [ideal, wrong] = both(0);
+    assert_eq!(wrong["correct"], true, "{wrong}");
+    for count in ["turns", "tool_calls"] {
+        assert_eq!(number(&wrong[count]), number(&ideal[count]) + 1.0);
+    }
+    assert!(number(&wrong["saving"]) < number(&ideal["saving"]));
+
+    // The log is text, so there is nothing to guess.
+    let [ideal, wrong] = both(1);
+    assert_eq!(total(wrong), total(ideal));
+
+    let finished = Folder::new().run(run);
+    let (verdict, tables) = finished.success().split_once("== Tasks").unwrap();
+    assert!(verdict.starts_with("== Verdict"), "{verdict}");
+    assert!(verdict.contains("code with a wrong guess: Fewer tokens on 2 of 2"));
+    assert!(tables.contains("Tokens without output schemas"));
+}

@@ -114,6 +114,23 @@ fn the_tools_of_mcp_servers_are_priced() {
 }
 
 #[test]
+fn the_verdict_names_a_server_that_was_down() {
+    let folder = Folder::new();
+    let up = json!({"command": binary(), "args": ["mcp", "--config", folder.path("none.json")]});
+    let config = json!({"mcpServers": {"inner": up, "billing": {"command": "false"}}});
+    folder
+        .write("none.json", r#"{"mcpServers": {}}"#)
+        .write("mcp.json", config.to_string());
+    let finished = folder.run("bench tokens --mcp mcp.json");
+    let (verdict, _) = finished.success().split_once("Definitions in").unwrap();
+    for part in ["mcp.json: Search", "INCOMPLETE", "billing"] {
+        assert!(verdict.contains(part), "{verdict}");
+    }
+    let report = folder.run("bench tokens --json --mcp mcp.json").json();
+    assert!(report["warnings"][0].as_str().unwrap().contains("billing"));
+}
+
+#[test]
 fn a_conversation_is_counted_on_every_turn_and_bounded() {
     let report = transcripts(anthropic());
     assert_eq!(report["input_tokens"], 110 + 1112 + 1614);

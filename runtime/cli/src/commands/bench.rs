@@ -50,6 +50,9 @@ struct Tokens {
     /// What to compare with direct calls: search, code, search+code [default: all]
     #[arg(long, value_delimiter = ',', help_heading = TASKS)]
     mode: Vec<Mode>,
+    /// Also run code without output schemas, and with a first guess at a result that is wrong
+    #[arg(long, help_heading = TASKS)]
+    wrong_guess: bool,
     /// Decides the tasks' data
     #[arg(long, value_name = "N", default_value_t = 1, help_heading = TASKS)]
     seed: u64,
@@ -220,7 +223,7 @@ impl Tokens {
         for path in self.tools.iter().chain(&self.mcp) {
             let source = path.display().to_string();
             let catalog = if self.mcp.as_ref() == Some(path) {
-                mcp_tools(path).await?
+                mcp_tools(path, &mut report.warnings).await?
             } else {
                 Catalog::from_json(&qualify_by_server(&input::text(path)?))
                     .context(source.clone())?
@@ -249,7 +252,8 @@ impl Tokens {
             self.prices.assumptions(),
             self.seed,
             live,
-        );
+        )
+        .with_wrong_guess(self.wrong_guess);
         let modes = if self.mode.is_empty() {
             &Mode::ALL
         } else {
@@ -305,10 +309,11 @@ impl Prices {
     }
 }
 
-async fn mcp_tools(path: &Path) -> Result<Catalog> {
+async fn mcp_tools(path: &Path, warnings: &mut Vec<String>) -> Result<Catalog> {
     let servers = McpServers::connect(&McpConfig::load(path)?).await;
     for warning in servers.warnings() {
         terminal::say(format_args!("warning: {warning}"));
+        warnings.push(warning);
     }
     let catalog = servers.catalog();
     servers.close().await;

@@ -34,6 +34,9 @@ pub struct Report {
     /// The user's conversations.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub transcripts: Option<Transcripts>,
+    /// What the figures leave out, such as the tools of an MCP server that was down.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 impl Report {
@@ -49,15 +52,14 @@ impl Report {
             break_even: None,
             definitions,
             transcripts: None,
+            warnings: Vec::new(),
         }
     }
 
     /// Whether every mode of every task gave the right answer every time.
     pub fn is_correct(&self) -> bool {
-        let mut results = self
-            .tasks
-            .iter()
-            .flat_map(|task| task.modes.values().chain(task.without_examples.values()));
+        let variants = self.tasks.iter().flat_map(TaskResult::variants);
+        let mut results = variants.flat_map(|(_, results)| results.values());
         results.all(|result| result.correct)
     }
 
@@ -77,7 +79,16 @@ impl Report {
     }
 
     fn blocks(&self) -> Vec<Block> {
-        let mut blocks = Vec::new();
+        let warnings = self.warnings.iter();
+        let verdicts = tasks::verdicts(&self.tasks, self.model.is_some())
+            .into_iter()
+            .chain(self.definitions.iter().map(workloads::definitions_verdict))
+            .chain(self.transcripts.iter().map(workloads::transcripts_verdict))
+            .chain(warnings.map(|warning| format!("INCOMPLETE: {warning}")));
+        let mut blocks = vec![
+            Block::Heading("Verdict".into()),
+            Block::List(verdicts.collect()),
+        ];
         if !self.tasks.is_empty() {
             blocks.extend(tasks::blocks(&self.tasks, self.model.as_deref()));
         }
@@ -123,6 +134,9 @@ impl Report {
                  carried the data, not that a model would find it.",
                 self.seed
             ));
+            notes.extend(self.tasks[0].wrong_guess.is_empty().then(|| {
+                "Most real tools have no output schema, so a model guesses at their results. --wrong-guess shows what that costs.".into()
+            }));
         }
         notes.push(format!(
             "Cost is at ${input_price} for a million input tokens and ${output_price} for output. \"Cached\" has ideal prompt caching \

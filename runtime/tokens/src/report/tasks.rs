@@ -6,6 +6,7 @@ use super::blocks::{Block, Cell, Table};
 use super::chart;
 use super::figures::{change, change_cell, costs, mean, whole};
 use crate::cost::{self, Usage};
+use crate::mode::Variant;
 use crate::run::{ModeResult, Sweep, wilson_interval};
 use crate::{BreakEven, Mode, TaskResult};
 
@@ -30,19 +31,59 @@ pub(super) fn blocks(tasks: &[TaskResult], model: Option<&str>) -> Vec<Block> {
         blocks.extend((!is_live).then(|| Block::Paragraph(offline.into())));
         blocks.push(Block::Table(table(without_examples(), is_live)));
     }
+    if !tasks[0].wrong_guess.is_empty() {
+        let offline = "The first script that parses a result looks for it under a key that is not there, and is sent again once \
+                       it has failed. A task whose scripts parse no result takes no more turns.";
+        blocks.push(Block::Heading("Tokens without output schemas".into()));
+        blocks.extend((!is_live).then(|| Block::Paragraph(offline.into())));
+        blocks.push(Block::Table(wrong_guess_table(tasks)));
+    }
     let failures: Vec<String> = tasks.iter().flat_map(failures).collect();
     if !failures.is_empty() {
         blocks.extend([Block::Heading("Failures".into()), Block::List(failures)]);
     }
-    let modes = tasks[0].modes.keys();
-    let verdicts = modes
-        .filter(|mode| is_live || **mode != Mode::Direct)
-        .map(|mode| verdict(tasks, *mode, is_live));
-    blocks.extend([
-        Block::Heading("Wins and losses against direct calls".into()),
-        Block::List(verdicts.collect()),
-    ]);
     blocks
+}
+
+/// The wins and losses of each mode against direct calls.
+pub(super) fn verdicts(tasks: &[TaskResult], is_live: bool) -> Vec<String> {
+    let Some(first) = tasks.first() else {
+        return Vec::new();
+    };
+    let verdict = |variant: Variant, mode: &Mode, results: fn(&TaskResult) -> &Results| {
+        let runs = tasks.iter().map(|task| (task, &results(task)[mode]));
+        let verdict = verdict(&runs.collect::<Vec<_>>(), *mode, is_live);
+        format!("{mode}{}:{verdict}", variant.suffix())
+    };
+    let ideal = (first.modes.keys())
+        .filter(|mode| is_live || **mode != Mode::Direct)
+        .map(|mode| verdict(Variant::Ideal, mode, |task| &task.modes));
+    let wrong = (first.wrong_guess.keys())
+        .map(|mode| verdict(Variant::WrongGuess, mode, |task| &task.wrong_guess));
+    ideal.chain(wrong).collect()
+}
+
+fn wrong_guess_table(tasks: &[TaskResult]) -> Table {
+    let mut rows = Vec::new();
+    for task in tasks {
+        for (mode, wrong) in &task.wrong_guess {
+            let mut row: Vec<Cell> = vec![task.name.as_str().into(), mode.name().into()];
+            for result in [&task.modes[mode], wrong] {
+                row.extend([
+                    whole(result.usage.tokens()).into(),
+                    change_cell(result.saving),
+                    mean(result.usage.turns).into(),
+                ]);
+            }
+            rows.push(row);
+        }
+    }
+    let header = "task,mode,ideal,against direct,turns,wrong guess,against direct,turns";
+    Table {
+        header: header.split(',').collect(),
+        labels: 2,
+        rows,
+    }
 }
 
 fn table<'a>(tasks: impl Iterator<Item = (&'a TaskResult, &'a Results)>, is_live: bool) -> Table {
@@ -112,10 +153,8 @@ fn accuracy(passed: usize, trials: usize) -> String {
 
 fn failures(task: &TaskResult) -> Vec<String> {
     let mut counts: IndexMap<String, usize> = IndexMap::new();
-    for (variant, results) in [
-        ("", &task.modes),
-        (" without examples", &task.without_examples),
-    ] {
+    for (variant, results) in task.variants() {
+        let variant = variant.suffix();
         for (mode, result) in results {
             let lost = result.live.iter().flat_map(|live| &live.upstream_errors);
             let lost = lost.map(|error| format!("not counted, since the upstream failed: {error}"));
@@ -138,12 +177,11 @@ fn failures(task: &TaskResult) -> Vec<String> {
         .collect()
 }
 
-fn verdict(tasks: &[TaskResult], mode: Mode, is_live: bool) -> String {
-    let mut line = format!("{mode}:");
+fn verdict(tasks: &[(&TaskResult, &ModeResult)], mode: Mode, is_live: bool) -> String {
+    let mut line = String::new();
     if is_live {
-        let sum = |field: fn(&ModeResult) -> usize| {
-            tasks.iter().map(|task| field(&task.modes[&mode])).sum()
-        };
+        let sum =
+            |field: fn(&ModeResult) -> usize| tasks.iter().map(|(_, result)| field(result)).sum();
         line += &format!(
             " right in {} trials.",
             accuracy(sum(|it| it.passed), sum(|it| it.trials))
@@ -154,16 +192,13 @@ fn verdict(tasks: &[TaskResult], mode: Mode, is_live: bool) -> String {
     }
     let compared: Vec<_> = tasks
         .iter()
-        .filter(|task| task.modes[&mode].saving.is_some())
+        .filter(|(_, result)| result.saving.is_some())
         .collect();
     let savings = |measure: fn(&Usage) -> f64| {
-        let saving = move |task: &TaskResult| {
-            cost::saving(
-                measure(&task.modes[&Mode::Direct].usage),
-                measure(&task.modes[&mode].usage),
-            )
-        };
-        compared.iter().map(move |task| (&task.name, saving(task)))
+        compared.iter().map(move |(task, result)| {
+            let direct = measure(&task.modes[&Mode::Direct].usage);
+            (&task.name, cost::saving(direct, measure(&result.usage)))
+        })
     };
     for (words, sign) in [("Fewer", 1.0), ("MORE", -1.0)] {
         let named = savings(Usage::tokens).filter(|(_, saving)| saving * sign > 0.0);

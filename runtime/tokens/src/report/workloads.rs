@@ -7,6 +7,33 @@ use crate::cost::Usage;
 use crate::workload::definitions::HITS;
 use crate::{Definitions, Mode, Transcripts};
 
+pub(super) fn definitions_verdict(definitions: &Definitions) -> String {
+    let Definitions { source, modes, .. } = definitions;
+    let direct = &modes[&Mode::Direct];
+    let search = &modes[&Mode::Search];
+    let verdict = match (
+        search.saving > 0.0,
+        search.usage.cost_warm < direct.usage.cost_warm,
+    ) {
+        (true, true) => "Search pays for these tools, even against a warm cache.",
+        (true, false) => {
+            "Search saves tokens for these tools, but costs MORE than keeping them all in a warm cache."
+        }
+        (false, _) => "Search takes MORE tokens than listing these tools.",
+    };
+    format!("{source}: {verdict}")
+}
+
+pub(super) fn transcripts_verdict(transcripts: &Transcripts) -> String {
+    format!(
+        "{}: Code would save at most {} of the tokens, and could pay for its prompt in {} of {} conversations.",
+        transcripts.source,
+        percent(transcripts.upper_bound.code.saving),
+        transcripts.conversations_where_code_could_pay,
+        transcripts.conversations
+    )
+}
+
 pub(super) fn definitions(definitions: &Definitions) -> Vec<Block> {
     let Definitions {
         source,
@@ -38,17 +65,6 @@ pub(super) fn definitions(definitions: &Definitions) -> Vec<Block> {
         "cached",
         "warm",
     ];
-    let search = &modes[&Mode::Search];
-    let verdict = match (
-        search.saving > 0.0,
-        search.usage.cost_warm < direct.usage.cost_warm,
-    ) {
-        (true, true) => "Search pays for these tools, even against a warm cache.",
-        (true, false) => {
-            "Search saves tokens for these tools, but costs MORE than keeping them all in a warm cache."
-        }
-        (false, _) => "Search takes MORE tokens than listing these tools.",
-    };
     let largest: Vec<_> = largest
         .iter()
         .map(|(name, tokens)| format!("{name} ({})", whole(*tokens as f64)))
@@ -72,10 +88,7 @@ pub(super) fn definitions(definitions: &Definitions) -> Vec<Block> {
             "Tokens of definitions in each request",
             &bars.collect::<Vec<_>>(),
         )]),
-        Block::List(vec![
-            verdict.into(),
-            format!("Largest: {}.", largest.join(", ")),
-        ]),
+        Block::Paragraph(format!("Largest: {}.", largest.join(", "))),
     ]
 }
 

@@ -23,6 +23,7 @@ pub use self::result::TaskResult;
 use self::result::Trial;
 pub(crate) use self::result::{ModeResult, wilson_interval};
 use self::scripted::Scripted;
+use crate::mode::Variant;
 use crate::{Assumptions, Error, Mode, Task};
 
 /// A real model to play the tasks.
@@ -40,6 +41,7 @@ pub struct Bench {
     assumptions: Assumptions,
     seed: u64,
     live: Option<Live>,
+    guesses_wrong: bool,
 }
 
 impl Live {
@@ -63,7 +65,15 @@ impl Bench {
             assumptions,
             seed,
             live,
+            guesses_wrong: false,
         }
+    }
+
+    /// Also runs the modes with code without output schemas. The scripted model then first reads a
+    /// result wrongly, and a real one guesses for itself.
+    pub fn with_wrong_guess(mut self, guesses_wrong: bool) -> Self {
+        self.guesses_wrong = guesses_wrong;
+        self
     }
 
     /// Runs `task` in each of `modes`, after the baseline. `progress` hears of each conversation.
@@ -100,50 +110,49 @@ impl Bench {
             tools: tools.len(),
             modes: IndexMap::new(),
             without_examples: IndexMap::new(),
+            wrong_guess: IndexMap::new(),
         };
-        let variants = [
-            (true, &mut result.modes),
-            (false, &mut result.without_examples),
-        ];
-        for (with_examples, results) in variants.into_iter().take(1 + usize::from(has_examples)) {
-            for mode in Mode::ALL
-                .into_iter()
-                .filter(|mode| *mode == Mode::Direct || modes.contains(mode))
-            {
-                let (mut trials, mut errors) = (Vec::new(), Vec::new());
-                for number in 1..=self.live.as_ref().map_or(1, |live| live.trials) {
-                    let trial = self
-                        .live
-                        .as_ref()
-                        .map(|_| format!(", trial {number}"))
-                        .unwrap_or_default();
-                    progress(&format!(
-                        "{mode}{}{trial}",
-                        if with_examples {
-                            ""
-                        } else {
-                            " without examples"
-                        }
-                    ));
-                    if referee.is_spent {
-                        referee =
-                            Referee::new(&self.task_runtime()?, task, self.seed, size).await?;
-                    }
-                    match self.trial(&mut referee, mode, with_examples).await {
-                        // One outage must not throw away the trials that have been paid for.
-                        Err(Error::Upstream(error)) if self.upstream_has_answered() => {
-                            errors.push(error)
-                        }
-                        trial => trials.push(trial?),
-                    }
+        let modes = || {
+            let all = Mode::ALL.into_iter();
+            all.filter(|mode| *mode == Mode::Direct || modes.contains(mode))
+        };
+        let ideal = modes().map(|mode| (Variant::Ideal, mode));
+        let without_examples = modes()
+            .filter(|_| has_examples)
+            .map(|mode| (Variant::WithoutExamples, mode));
+        let wrong_guess = modes()
+            .filter(|mode| self.guesses_wrong && size.is_none() && mode.runs_code())
+            .map(|mode| (Variant::WrongGuess, mode));
+        let runs: Vec<_> = ideal.chain(without_examples).chain(wrong_guess).collect();
+        for (variant, mode) in runs {
+            let (mut trials, mut errors) = (Vec::new(), Vec::new());
+            for number in 1..=self.live.as_ref().map_or(1, |live| live.trials) {
+                let trial = self.live.as_ref().map(|_| format!(", trial {number}"));
+                let (suffix, trial) = (variant.suffix(), trial.unwrap_or_default());
+                progress(&format!("{mode}{suffix}{trial}"));
+                if referee.is_spent {
+                    referee = Referee::new(&self.task_runtime()?, task, self.seed, size).await?;
                 }
-                let measured = ModeResult::new(
-                    &trials,
-                    self.live.is_some().then_some(errors),
-                    results.get(&Mode::Direct),
-                );
-                results.insert(mode, measured);
+                match self.trial(&mut referee, mode, variant).await {
+                    // One outage must not throw away the trials that have been paid for.
+                    Err(Error::Upstream(error)) if self.upstream_has_answered() => {
+                        errors.push(error)
+                    }
+                    trial => trials.push(trial?),
+                }
             }
+            let baseline = match variant {
+                Variant::WithoutExamples => result.without_examples.get(&Mode::Direct),
+                Variant::Ideal | Variant::WrongGuess => result.modes.get(&Mode::Direct),
+            };
+            let measured =
+                ModeResult::new(&trials, self.live.is_some().then_some(errors), baseline);
+            let results = match variant {
+                Variant::Ideal => &mut result.modes,
+                Variant::WithoutExamples => &mut result.without_examples,
+                Variant::WrongGuess => &mut result.wrong_guess,
+            };
+            results.insert(mode, measured);
         }
         Ok(result)
     }
@@ -158,18 +167,17 @@ impl Bench {
         &self,
         referee: &mut Referee<'_>,
         mode: Mode,
-        with_examples: bool,
+        variant: Variant,
     ) -> Result<Trial, Error> {
         let (model, name, max_tokens) = match &self.live {
             Some(live) => (live.model.clone(), &*live.name, live.max_tokens),
             None => {
-                let mind = self.task_runtime()?.session(&referee.catalog);
-                let model = Scripted::new(
-                    mode,
-                    &referee.brief.searches,
-                    referee.task.cells(mode)?,
-                    mind,
-                );
+                let mind = self.runtime.session(&referee.catalog);
+                let mut cells = referee.task.cells(mode)?;
+                if variant == Variant::WrongGuess {
+                    referee.add_wrong_guess(&mut cells).await?;
+                }
+                let model = Scripted::new(mode, &referee.brief.searches, cells, mind);
                 (
                     Arc::new(model) as Arc<dyn Model>,
                     "scripted",
@@ -183,7 +191,7 @@ impl Bench {
             self.assumptions.context_window,
         ));
         let gateway = Conversations::new(self.runtime.clone(), meter.clone()).await?;
-        let tools = mode.request_tools(referee.catalog.tools(), with_examples);
+        let tools = mode.request_tools(referee.catalog.tools(), variant);
         let request = client::Request::new(name, max_tokens, tools, &referee.brief.prompt);
         let started = Instant::now();
         let outcome = client::converse(

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use toolcell::{Catalog, CellResult, Convention, Runtime, Session};
 use toolcell_json::to_text;
 
-use crate::task::KIT;
+use crate::task::{Cell, KIT, Role};
 use crate::{Error, Task};
 
 pub(super) struct Referee<'a> {
@@ -102,6 +102,18 @@ impl<'a> Referee<'a> {
                 .or_else(|| results.next())
         };
         Ok(faults.into_iter().filter_map(result).collect())
+    }
+
+    /// Puts a wrong version before the first script that parses a tool's result, if one does.
+    pub(super) async fn add_wrong_guess(&self, cells: &mut Vec<Cell>) -> Result<(), Error> {
+        for (index, cell) in cells.iter().enumerate() {
+            if let Some(code) = ask(&self.session, self.task, "guess_wrong", &[&cell.code]).await? {
+                let role = Role::WrongGuess;
+                cells.insert(index, Cell { code, role });
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// What is wrong with the model's last reply or with its actions, if anything.

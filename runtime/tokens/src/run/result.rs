@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::client::Outcome;
 use crate::Mode;
 use crate::cost::{self, Usage};
+use crate::mode::Variant;
 
 /// One task in each mode.
 #[derive(Debug, Serialize)]
@@ -17,6 +18,19 @@ pub struct TaskResult {
     /// The same with `input_examples` left out, if any tool has them.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub(crate) without_examples: IndexMap<Mode, ModeResult>,
+    /// The modes with code once more, without output schemas and after a wrong guess, if asked for.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub(crate) wrong_guess: IndexMap<Mode, ModeResult>,
+}
+
+impl TaskResult {
+    pub(crate) fn variants(&self) -> [(Variant, &IndexMap<Mode, ModeResult>); 3] {
+        [
+            (Variant::Ideal, &self.modes),
+            (Variant::WithoutExamples, &self.without_examples),
+            (Variant::WrongGuess, &self.wrong_guess),
+        ]
+    }
 }
 
 /// The mean of the trials that the upstream saw through.

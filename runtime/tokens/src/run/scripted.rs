@@ -18,7 +18,7 @@ use toolcell_json::to_text;
 
 use crate::Mode;
 use crate::mode::{CODE_TOOL, SEARCH_TOOL};
-use crate::task::Cell;
+use crate::task::{Cell, Role};
 
 pub(super) struct Scripted(Mutex<Player>);
 
@@ -37,7 +37,7 @@ struct Player {
 enum Awaited {
     #[default]
     Nothing,
-    Script,
+    Script(Role),
     /// The mind's calls, each with the id of its `tool_use` block.
     Calls(Vec<(String, Call)>),
 }
@@ -166,11 +166,11 @@ impl Player {
                     }]);
                 }
                 // A JSON string is also a Python one.
-                Some(cell) if cell.is_reading => {
+                Some(cell) if cell.role == Role::Reading => {
                     format!("output = {}\n{}", to_text(&self.output), cell.code)
                 }
                 Some(cell) if self.mode.runs_code() => {
-                    self.awaited = Awaited::Script;
+                    self.awaited = Awaited::Script(cell.role);
                     return Ok(vec![
                         self.tool_use(CODE_TOOL, &json!({"code": cell.code})).1,
                     ]);
@@ -190,12 +190,13 @@ impl Player {
         let results = || serde_json::from_str::<Vec<ResultBlock>>(last).map_err(text);
         match std::mem::take(&mut self.awaited) {
             Awaited::Nothing => Ok(None),
-            Awaited::Script => {
+            Awaited::Script(role) => {
                 let result = results()?.pop().ok_or("the script's result was not sent")?;
-                if result.is_error {
-                    return Err(script_failed(&result.content));
+                match (role == Role::WrongGuess, result.is_error) {
+                    (false, true) => return Err(script_failed(&result.content)),
+                    (true, false) => return Err("the wrong guess did not fail".into()),
+                    _ => self.output = result.content,
                 }
-                self.output = result.content;
                 Ok(None)
             }
             Awaited::Calls(calls) => {

@@ -1,5 +1,6 @@
 """Loads one task, serves its tools and judges a run. It has a sandbox that no model can reach."""
 
+import ast
 import json
 import math
 import re
@@ -51,6 +52,21 @@ def _call_one(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
     if function.__name__ in taskkit.actions:
         _actions_made.append((name, arguments))
     return {"text": result if isinstance(result, str) else _compact(result), "failed": False}
+
+
+def guess_wrong(script: str) -> str | None:
+    """The script as by a model that expects the first result it parses to be under a key."""
+    parsing = [
+        (node.end_lineno or 1, node.end_col_offset or 0)
+        for node in ast.walk(ast.parse(script))
+        if isinstance(node, ast.Call) and ast.unparse(node).startswith("json.loads(await ")
+    ]
+    if not parsing:
+        return None
+    line, column = min(parsing)
+    lines = script.encode().split(b"\n")
+    lines[line - 1] = lines[line - 1][:column] + b'["results"]' + lines[line - 1][column:]
+    return b"\n".join(lines).decode()
 
 
 def judge(reply: str) -> str | None:
