@@ -1,18 +1,23 @@
 //! The `toolcell` command, as a library so that the Python package can ship it too.
 
 mod commands {
+    #[cfg(feature = "bench")]
     pub(crate) mod bench;
     pub(crate) mod doctor;
     pub(crate) mod inspect;
+    #[cfg(feature = "mcp")]
     pub(crate) mod mcp;
     pub(crate) mod policy;
     pub(crate) mod run;
     pub(crate) mod search;
+    #[cfg(feature = "gateway")]
     pub(crate) mod serve;
     pub(crate) mod stubs;
 }
 mod engine;
 mod input;
+#[cfg_attr(not(feature = "mcp"), path = "servers/absent.rs")]
+mod servers;
 mod terminal;
 
 use std::ffi::OsString;
@@ -45,12 +50,15 @@ enum Command {
     /// Find tools by words or by regular expression
     Search(commands::search::Args),
     /// Serve MCP on stdio: other MCP servers behind search_tools and run_python
+    #[cfg(feature = "mcp")]
     Mcp(commands::mcp::Args),
     /// Serve the Messages API with local code execution, and a sessions API
+    #[cfg(feature = "gateway")]
     Serve(Box<commands::serve::Args>),
     /// Show what a checkpoint holds, without running it
     Inspect(commands::inspect::Args),
     /// Measure what search and code save, on sample tasks or on your own tools
+    #[cfg(feature = "bench")]
     Bench(commands::bench::Args),
     /// Show the limits and tool rules of a policy
     Policy(commands::policy::Args),
@@ -64,9 +72,12 @@ impl Command {
             Self::Run(args) => commands::run::run(*args).await,
             Self::Stubs(args) => commands::stubs::run(args).await,
             Self::Search(args) => commands::search::run(args).await,
+            #[cfg(feature = "mcp")]
             Self::Mcp(args) => commands::mcp::run(args).await,
+            #[cfg(feature = "gateway")]
             Self::Serve(args) => commands::serve::run(*args).await,
             Self::Inspect(args) => commands::inspect::run(args).await,
+            #[cfg(feature = "bench")]
             Self::Bench(args) => commands::bench::run(args).await,
             Self::Policy(args) => commands::policy::run(args).await,
             Self::Doctor(args) => commands::doctor::run(args).await,

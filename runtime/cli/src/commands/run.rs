@@ -16,7 +16,6 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use toolcell::{Catalog, Limit, Policy, Runtime, Session, Step, Tools};
-use toolcell_mcp::{McpConfig, McpServers};
 
 use self::answering::{Answering, Answers, Setup};
 use self::approval::Approver;
@@ -28,6 +27,7 @@ use self::lines::{Lines, Unanswered};
 use self::replies::Replies;
 use self::report::Report;
 use self::trace::Trace;
+use crate::servers::{McpConfig, McpServers};
 use crate::{input, terminal};
 
 /// The exit code when stdin ended and the script waits in its checkpoint.

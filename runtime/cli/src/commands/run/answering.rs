@@ -6,13 +6,13 @@ use std::time::Instant;
 use anyhow::Result;
 use tokio::task::{AbortHandle, JoinError, JoinSet};
 use toolcell::{Action, Call, CellResult, Driver, Reply, Session, Stage, Step, Tools};
-use toolcell_mcp::McpServers;
 
 use super::approval::{Approver, Person};
 use super::checkpoint::CheckpointFile;
 use super::lines::{Body, Lines, Message};
 use super::replies::Replies;
 use super::trace::Trace;
+use crate::servers::McpServers;
 use crate::terminal;
 
 /// Who answers the calls that no MCP server does.

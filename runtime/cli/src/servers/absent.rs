@@ -1,0 +1,42 @@
+//! Stands in for the MCP client in a build without it. Loading fails, so no value of these types exists.
+
+use std::path::Path;
+use std::pin::Pin;
+
+use anyhow::{Result, bail};
+use toolcell::{Call, Catalog, Reply, Tools};
+
+pub(crate) enum McpConfig {}
+
+impl McpConfig {
+    pub(crate) fn load(_: &Path) -> Result<Self> {
+        bail!("--mcp needs a toolcell that was built with the cargo feature `mcp`")
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum McpServers {}
+
+impl McpServers {
+    pub(crate) async fn connect(config: &McpConfig) -> Self {
+        match *config {}
+    }
+
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        match *self {}
+    }
+
+    pub(crate) async fn close(&self) {
+        match *self {}
+    }
+}
+
+impl Tools for McpServers {
+    fn catalog(&self) -> Catalog {
+        match *self {}
+    }
+
+    fn call<'a>(&'a self, _: &'a Call) -> Pin<Box<dyn Future<Output = Reply> + Send + 'a>> {
+        match *self {}
+    }
+}
