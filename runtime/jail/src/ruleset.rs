@@ -9,6 +9,7 @@ use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, PathBeneath, PathFd,
     Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError, Scope,
 };
+use rustix::process::{Resource, getrlimit};
 
 use crate::{
     Error,
@@ -81,8 +82,10 @@ pub(crate) fn build(
 
 /// The worker's steps. They add the places that exist only in its namespaces.
 pub(crate) fn steps(has_namespaces: bool) -> Vec<Step> {
-    /// A rule names its path by a descriptor, whose number must be known here.
-    const PLACE: i32 = 1023;
+    // A rule names its path by a descriptor, whose number must be known here. The worker closes
+    // those below 1,024, and has the host's limit on them.
+    let limit = getrlimit(Resource::Nofile).current;
+    let place = limit.map_or(1024, |limit| limit.min(1024)) as i32 - 1;
 
     let places: &[(&str, AccessFs)] = match has_namespaces {
         true => &[
@@ -95,11 +98,11 @@ pub(crate) fn steps(has_namespaces: bool) -> Vec<Step> {
     let mut steps = Vec::new();
     for &(path, access) in places {
         let what = format!("let Landlock allow {path}");
-        let rule = [&(access as u64).to_ne_bytes()[..], &PLACE.to_ne_bytes()].concat();
+        let rule = [&(access as u64).to_ne_bytes()[..], &place.to_ne_bytes()].concat();
         let ruleset = Argument::Ruleset;
         steps.extend([
             call!(&what, SYS_openat, libc::AT_FDCWD, path, libc::O_PATH),
-            call!(&what, SYS_dup3, Argument::Opened, PLACE, 0),
+            call!(&what, SYS_dup3, Argument::Opened, place, 0),
             call!(
                 &what,
                 SYS_landlock_add_rule,

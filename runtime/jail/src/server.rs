@@ -53,11 +53,13 @@ const SOURCES: [(&str, &str); 7] = [
     ("_jail/steps.py", include_str!("../python/_jail/steps.py")),
 ];
 
-const ENVIRONMENT: [(&str, &str); 11] = [
+const ENVIRONMENT: [(&str, &str); 12] = [
     ("LANG", "C.UTF-8"),
     ("TZ", "UTC"),
     ("USER", "sandbox"),
     ("MPLBACKEND", "Agg"),
+    // Without namespaces git finds /etc/gitconfig, and stops because it may not read it.
+    ("GIT_CONFIG_NOSYSTEM", "1"),
     ("PYTHONDONTWRITEBYTECODE", "1"),
     // So that sets of strings have the same order when a session is replayed.
     ("PYTHONHASHSEED", "0"),

@@ -13,6 +13,7 @@ cat <(echo piped) > /dev/stdout
 timeout 0.1 sleep 60 || echo timed out
 sleep 60 & kill $!
 test -f "$(mktemp)"
+if command -v git > /dev/null; then git init --quiet repository; fi
 python3 -c 'print("python")'
 """
 done = subprocess.run(["bash", "-c", SCRIPT], capture_output=True, text=True)

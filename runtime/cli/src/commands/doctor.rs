@@ -13,7 +13,8 @@ const UNFIT: u8 = 1;
 
 const ALLOW_NAMESPACES: &str = "Allow user namespaces. On Ubuntu: an AppArmor profile with `userns` \
     for this program, or `sysctl kernel.apparmor_restrict_unprivileged_userns=0`. In Docker: a \
-    seccomp profile that allows unshare, clone, mount, umount2 and pivot_root.";
+    seccomp profile that allows unshare, clone, mount, umount2 and pivot_root. Anywhere: \
+    `sysctl user.max_user_namespaces` above 0.";
 const ENABLE_LANDLOCK: &str =
     "Use Linux 5.13 or later, with `landlock` in the kernel's `lsm=` list.";
 
