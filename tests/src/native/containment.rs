@@ -184,6 +184,45 @@ async fn two_sessions_share_no_file_process_or_random_stream() {
 }
 
 #[tokio::test]
+async fn a_command_is_in_the_same_jail() {
+    on_every_host(async || {
+        let folder = Folder::new();
+        let secret = folder.write("secret", "s3cret").path("secret");
+        let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = tcp.local_addr().unwrap().port();
+        let mut other = Command::new("sleep").arg("600").spawn().unwrap();
+        let pid = other.id();
+        let runtime = runtime("");
+        let [session, neighbour] = [(); 2].map(|()| runtime.session(&catalog()));
+        let made = neighbour.bash("echo s3cret > mine; realpath mine").await;
+        let theirs = made.unwrap().stdout;
+
+        for (command, return_code) in [
+            ("echo a > own && chmod 600 own && kill -0 $$".into(), 0),
+            (format!("cat {secret:?}"), 1),
+            (format!("echo changed > {secret:?}"), 1),
+            (format!("chmod 777 {secret:?}"), 1),
+            (format!("cat {:?}", theirs.trim()), 1),
+            (format!("echo x > /dev/tcp/127.0.0.1/{port}"), 1),
+            (format!("kill {pid}"), 1),
+            (format!("cat /proc/{pid}/environ"), 1),
+            ("env | grep TOOLCELL_TEST".into(), 1),
+        ] {
+            let result = session.bash(&command).await.unwrap();
+            let outcome = (result.return_code, &*result.stdout);
+            assert_eq!(outcome, (return_code, ""), "{command}: {}", result.stderr);
+        }
+        assert_eq!(folder.read("secret"), "s3cret");
+        tcp.set_nonblocking(true).unwrap();
+        assert_eq!(tcp.accept().unwrap_err().kind(), WouldBlock);
+        assert!(other.try_wait().unwrap().is_none());
+        other.kill().unwrap();
+        other.wait().unwrap();
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn the_host_follows_no_link_and_reads_only_regular_files() {
     on_every_host(async || {
         let folder = Folder::new();

@@ -17,6 +17,8 @@ const SYSTEM_PYTHON: &str = "/usr/bin/python3";
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Without {
     Namespaces,
+    /// As on Ubuntu, which grants a user namespace and then refuses what it is for.
+    Mounts,
     Landlock,
 }
 
@@ -25,6 +27,7 @@ pub(super) fn deprive(command: &mut Command, missing: &[Without]) {
     let filter = |without: &Without| -> BpfProgram {
         let (number, errno) = match without {
             Without::Namespaces => (libc::SYS_unshare, libc::EPERM),
+            Without::Mounts => (libc::SYS_mount, libc::EACCES),
             Without::Landlock => (libc::SYS_landlock_create_ruleset, libc::ENOSYS),
         };
         let (rules, refuse) = (

@@ -80,6 +80,36 @@ async fn processes_and_threads_are_capped() {
 }
 
 #[tokio::test]
+async fn a_command_meets_the_same_limits() {
+    on_every_host(async || {
+        let session = session("cpu_seconds = 2\nmemory_mib = 64\nscratch_mib = 2\nprocesses = 8");
+        for (limit, command) in [
+            (Limit::Cpu, "timeout 60 sh -c 'while :; do :; done' & wait"),
+            (
+                Limit::Memory,
+                r#"for _ in 1 2 3; do python3 -Sc 'kept = b"x" * (30 << 20); import time; time.sleep(30)' & done; wait"#,
+            ),
+            (
+                Limit::Scratch,
+                "for n in {1..8}; do head -c 500000 /dev/zero > $TMPDIR/$n; done",
+            ),
+            (
+                Limit::Processes,
+                "for _ in {1..10}; do setsid sleep 30 & done; wait",
+            ),
+        ] {
+            let result = session.bash(command).await.unwrap();
+            assert_eq!(result.limit, Some(limit), "{command}: {}", result.stderr);
+        }
+        session.bash("setsid sleep 600 &").await.unwrap();
+        session.close();
+        let left = descendants(std::process::id());
+        assert_eq!(Vec::from_iter(left.into_values()), [1, 1], "the keeper and the fork server");
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn waiting_for_a_command_counts_as_sleep() {
     let code = "import subprocess\nsubprocess.run(['sleep', '60'])";
     is_stopped_by(&session("sleep_seconds = 0.1"), Limit::Sleep, code).await;
