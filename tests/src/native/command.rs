@@ -90,6 +90,7 @@ fn the_doctor_names_the_layers_in_force() {
     );
     for (missing, name, other) in [
         (Without::Namespaces, "namespaces", "landlock"),
+        (Without::Mounts, "namespaces", "landlock"),
         (Without::Landlock, "landlock", "namespaces"),
     ] {
         if real["layers"][other] == true {
