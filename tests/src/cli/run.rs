@@ -90,7 +90,7 @@ fn files_as_windows_saves_them_give_the_same_result() {
 fn a_bad_file_is_named_with_the_place_and_the_cause() {
     let folder = project("print('ran')");
     folder
-        .write("comma.json", "[\n{\"name\": \"a\"},\n]")
+        .write("comma.json", "[\n{\"name\": \"a\"}\n{}]")
         .write("latin1.py", b"print('\xe9')");
     for (arguments, parts) in [
         ("absent.py", &["cannot read absent.py"][..]),
