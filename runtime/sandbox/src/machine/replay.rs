@@ -55,22 +55,28 @@ struct Recording<'a> {
     answers: HashMap<u32, VecDeque<(u64, &'a Entry)>>,
     /// From the last wake on.
     rest: &'a [Entry],
-    /// How many calls come before `rest`.
-    calls_passed: u64,
+    /// The number of the first call in `rest`.
+    next_call: u64,
     has_ended: bool,
     early_waits: u32,
     cell: Cell,
 }
 
 impl Recording<'_> {
-    /// Whether the guest had made more calls by its next wake, or had ended with no further one.
+    /// Whether, by its next wake, the guest had made a call that it has not made now, or had ended.
     fn is_ahead(&self) -> bool {
         let is_wake = |entry: &Entry| matches!(entry, Entry::Wake { .. });
         let next_wake = self.rest.iter().position(is_wake);
         let stretch = self.rest[..next_wake.unwrap_or(self.rest.len())].iter();
-        let calls = stretch.filter(|entry| matches!(entry, Entry::Call { .. }));
-        self.cell.accepted < self.calls_passed + calls.count() as u64
-            || self.has_ended && next_wake.is_none()
+        let calls = stretch.filter_map(|entry| match entry {
+            Entry::Call { fingerprint, .. } => self.answers.get(fingerprint),
+            _ => None,
+        });
+        let mut numbered = calls.zip(0u64..);
+        numbered.any(|(unasked, index)| {
+            let number = self.next_call.wrapping_add(index);
+            unasked.front().is_some_and(|(first, _)| *first <= number)
+        }) || self.has_ended && next_wake.is_none()
     }
 }
 
@@ -196,7 +202,7 @@ impl<'a> Replay<'a> {
         let mut recording = Recording {
             answers: HashMap::new(),
             rest: body,
-            calls_passed: 0,
+            next_call: start.first_call,
             has_ended,
             early_waits: 0,
             cell,
@@ -310,10 +316,15 @@ impl<'a> Replay<'a> {
         recording: &mut Recording<'_>,
     ) -> Result<(), &'static str> {
         const DIFFERS: &str = "the script made a call that it did not make before";
-        let recorded = recording
-            .answers
-            .get_mut(&fingerprint)
-            .and_then(VecDeque::pop_front);
+        // Threads may look a thing up more often than they did. That has no effect, unlike a call.
+        let may_repeat = !self.runtime.engine.replays_exactly();
+        let unasked = recording.answers.get_mut(&fingerprint);
+        let recorded = unasked.and_then(|unasked| match unasked.front() {
+            Some((_, Entry::Answer { .. })) if may_repeat && unasked.len() == 1 => {
+                unasked.front().copied()
+            }
+            _ => unasked.pop_front(),
+        });
         let json = match (recorded, question) {
             (Some((_, Entry::Answer { json, .. })), _) => {
                 let refusal = serde_json::from_str::<(&str, serde::de::IgnoredAny)>(json);
@@ -372,7 +383,7 @@ impl<'a> Replay<'a> {
                     }
                     replies.push((*number, *kind, text.clone()));
                 }
-                Entry::Call { .. } => recording.calls_passed += 1,
+                Entry::Call { .. } => recording.next_call = recording.next_call.wrapping_add(1),
                 Entry::Wake { microseconds } => {
                     self.expect_readings(recording.rest);
                     self.guest.wake(*microseconds, replies);

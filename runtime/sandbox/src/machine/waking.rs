@@ -86,7 +86,10 @@ impl Machine {
         self.record_files()?;
         if !self.runtime.engine.replays_exactly() {
             match self.replay().await {
-                Err(Error::Diverged { .. } | Error::JournalFull) => self.lose_variables(),
+                Err(error @ (Error::Diverged { .. } | Error::JournalFull)) => {
+                    tracing::debug!(%error, "variables are lost");
+                    self.lose_variables();
+                }
                 other => return other,
             }
         }
