@@ -32,6 +32,8 @@ const WAITING_SLACK: Duration = Duration::from_secs(1);
 const DEADLOCK_SIGNAL: i32 = 63;
 /// Cleaning up after one endless wait may meet another.
 const MOST_DEADLOCKS: u32 = 8;
+/// A guest also seems to stand still while a request or an answer is on its way.
+const SHORTEST_DEADLOCK: Duration = Duration::from_millis(100);
 
 pub(super) struct Jailed {
     /// `None` only while it is dropped.
@@ -58,6 +60,8 @@ struct CellState {
     waited: Duration,
     /// When the guest was last found running.
     last_look: Option<Instant>,
+    /// Since when it has been at a standstill at every look, with no answer in between.
+    still_since: Option<Instant>,
     deadlocks: u32,
 }
 
@@ -120,11 +124,16 @@ impl Jailed {
     /// The guest has nothing to say. Cuts short a wait that is too long, or endless.
     fn check_waiting(&mut self, last_look: Option<Instant>) -> Event {
         let now = *self.cell.last_look.insert(Instant::now());
+        let still_since = self.cell.still_since.take().unwrap_or(now);
         if !self.tree().usage().is_working {
             self.cell.waited += now - last_look.unwrap_or(now);
             if self.tree().is_at_a_standstill() {
-                self.cell.deadlocks += 1;
-                self.tree().signal(DEADLOCK_SIGNAL);
+                if now - still_since < SHORTEST_DEADLOCK {
+                    self.cell.still_since = Some(still_since);
+                } else {
+                    self.cell.deadlocks += 1;
+                    self.tree().signal(DEADLOCK_SIGNAL);
+                }
             }
         }
         if self.cell.waited > self.longest_wait {
@@ -214,6 +223,7 @@ impl Instance for Jailed {
     }
 
     fn answer(&mut self, parts: Parts) {
+        self.cell.still_since = None;
         self.ends().channel.answer(parts);
     }
 
