@@ -8,11 +8,13 @@ from anthropic.types import MessageParam, ToolResultBlockParam
 import toolcell
 
 
+@toolcell.tool(read_only=True)
 async def get_team(department: str) -> list[str]:
     """The names of a department's members."""
     return ["Ada", "Grace", "Edsger"] if department == "engineering" else []
 
 
+@toolcell.tool(read_only=True)
 async def get_expenses(name: str) -> list[float]:
     """The amounts that someone claimed this quarter, in dollars."""
     return [len(name) * 10.0 + day for day in range(90)]
@@ -34,8 +36,9 @@ async def main(question: str) -> None:
             results: list[ToolResultBlockParam] = []
             for use in (block for block in response.content if block.type == "tool_use"):
                 result = await session.run(str(use.input["code"]))
-                output = result.to_text()
-                results.append({"type": "tool_result", "tool_use_id": use.id, "content": output})
+                results.append(
+                    {"type": "tool_result", "tool_use_id": use.id, "content": result.text}
+                )
             messages.append({"role": "assistant", "content": response.content})
             messages.append({"role": "user", "content": results})
     print(*(block.text for block in response.content if block.type == "text"))

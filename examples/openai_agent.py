@@ -9,11 +9,13 @@ import openai
 import toolcell
 
 
+@toolcell.tool(read_only=True)
 async def get_team(department: str) -> list[str]:
     """The names of a department's members."""
     return ["Ada", "Grace", "Edsger"] if department == "engineering" else []
 
 
+@toolcell.tool(read_only=True)
 async def get_expenses(name: str) -> list[float]:
     """The amounts that someone claimed this quarter, in dollars."""
     return [len(name) * 10.0 + day for day in range(90)]
@@ -33,8 +35,7 @@ async def main(question: str) -> None:
             messages.append(message)
             for call in (call for call in message.tool_calls if call.type == "function"):
                 result = await session.run(json.loads(call.function.arguments)["code"])
-                output = result.to_text()
-                messages.append({"role": "tool", "tool_call_id": call.id, "content": output})
+                messages.append({"role": "tool", "tool_call_id": call.id, "content": result.text})
     print(message.content)
 
 

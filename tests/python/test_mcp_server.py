@@ -207,6 +207,8 @@ print(photo, json.dumps(page), album[2]["data"], len(album[1]["data"]), sep="\\n
             "144",
         ]
         assert await run(client, "print(photo['data'][:99])") == small["data"][:99] + "\n"
+        words, shown = (await client.call_tool("run_python", {"code": "photo['data']"})).content
+        assert (words.text, shown.data) == ("[attachment 1]\n", small["data"])
         cut = await run(client, "print('x' * 10_000)")
         assert len(cut) <= 1024
         assert f"[... {10_000 - cut.count('x')} bytes cut" in cut

@@ -8,7 +8,7 @@ use toolcell::{Call, Catalog, CellResult, Convention, Runtime, Session, Tool};
 use crate::library::{assert_has, finish, input, printed, run};
 use crate::support::{Finished, repository, test_python};
 
-fn runtimes() -> Vec<Runtime> {
+pub(crate) fn runtimes() -> Vec<Runtime> {
     let mut runtimes = vec![Runtime::new().unwrap()];
     if cfg!(target_os = "linux") {
         let native = Runtime::builder().engine(toolcell::Engine::Native);

@@ -10,5 +10,6 @@ mod gateway;
 mod library;
 #[cfg(target_os = "linux")]
 mod native;
+mod outcomes;
 mod support;
 mod tokens;

@@ -66,6 +66,8 @@ pub struct Config {
     pub code_tools: Vec<String>,
     /// An `mcpServers` file, for the program that connects to them.
     pub mcp: Option<PathBuf>,
+    /// The file of the audit trail, for the program that builds the runtime.
+    pub audit: Option<PathBuf>,
     /// How long an unused container is kept.
     pub container_ttl_seconds: u32,
     /// How many idle containers stay in memory. The others are read back from the store.
@@ -106,6 +108,7 @@ impl Default for Config {
             approval_timeout_seconds: 30,
             code_tools: Vec::new(),
             mcp: None,
+            audit: None,
             container_ttl_seconds: 24 * 60 * 60,
             cached_containers: 10_000,
             max_model_turns: 10,

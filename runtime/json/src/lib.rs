@@ -17,5 +17,5 @@ pub use canonical::canonical;
 pub use escape::{escape_if, escape_unsafe, is_unsafe_char};
 pub use jsonc::from_jsonc;
 pub use object::{Members, Object};
-pub use text::{compact, strip_whitespace, to_raw, to_text, tokens};
+pub use text::{compact, split_tokens, strip_whitespace, to_raw, to_text, tokens};
 pub use tree::{DuplicateKeys, Member, ParseError, Tree};

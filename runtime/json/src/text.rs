@@ -5,11 +5,11 @@ use serde_json::value::RawValue;
 
 /// Each bracket, comma, colon, string (with its quotes), number and keyword, as written.
 pub fn tokens(json: &RawValue) -> impl Iterator<Item = &str> {
-    split(json.get())
+    split_tokens(json.get())
 }
 
-/// Text that is not JSON gives meaningless tokens, but no panic.
-fn split(mut rest: &str) -> impl Iterator<Item = &str> {
+/// As [`tokens`], unchecked: text that is not JSON gives meaningless tokens, but no panic.
+pub fn split_tokens(mut rest: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         rest = rest.trim_ascii_start();
         let bytes = rest.as_bytes();
@@ -43,7 +43,7 @@ pub fn strip_whitespace(json: &RawValue) -> Box<RawValue> {
 /// whichever encoder it last went through. The gateway stores digests of these bytes.
 pub fn compact(json: &str) -> String {
     let mut compacted = String::with_capacity(json.len());
-    for token in split(json) {
+    for token in split_tokens(json) {
         match token
             .contains('\\')
             .then(|| serde_json::from_str::<String>(token))

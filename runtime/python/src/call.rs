@@ -79,6 +79,11 @@ impl Call {
             .transpose()
     }
 
+    #[getter]
+    fn outcome(&self) -> &'static str {
+        self.inner.outcome.name()
+    }
+
     /// Answers with a value. One that JSON cannot hold fails the call.
     fn reply(&self, py: Python<'_>, value: &Bound<'_, PyAny>) -> PyResult<Reply> {
         static TO_JSON: PyOnceLock<Py<PyAny>> = PyOnceLock::new();

@@ -34,6 +34,18 @@ impl Catalog {
         Self(self.0.with_policy(&policy.0))
     }
 
+    fn with_shapes_of(&self, other: &Self) -> Self {
+        Self(self.0.with_shapes_of(&other.0))
+    }
+
+    fn with_new_shapes(&self, is_brief: bool) -> Self {
+        Self(self.0.with_new_shapes(is_brief))
+    }
+
+    fn output_schemas<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        values::to_python(py, &self.0.output_schemas())
+    }
+
     /// `rank(query)` gives names. A script's search calls it on one of the library's threads.
     fn with_ranker(&self, rank: Py<PyAny>, fuse: bool) -> Self {
         let ranker = move |query: &str, _: &[Tool]| -> Result<Vec<String>, RankerError> {

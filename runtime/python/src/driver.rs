@@ -73,9 +73,9 @@ impl Driver {
     }
 
     /// The call to run, if it was approved and the script still waits for it.
-    fn decide(&self, call: &Call, approved: bool) -> Option<Call> {
+    fn decide(&self, call: &Call, approved: bool, by: &str) -> Option<Call> {
         let driver = &mut lock(&self.0).driver;
-        if driver.decide(&call.inner, approved, Instant::now())
+        if driver.decide(&call.inner, approved, by, Instant::now())
             && approved
             && let Some(Action::Start(call)) = driver.next_action()
         {

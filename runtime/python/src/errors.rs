@@ -3,6 +3,7 @@
 use pyo3::{PyErr, exceptions::PyValueError, import_exception};
 
 import_exception!(toolcell._errors, Error);
+import_exception!(toolcell._errors, AuditError);
 import_exception!(toolcell._errors, Busy);
 import_exception!(toolcell._errors, CatalogError);
 import_exception!(toolcell._errors, CheckpointError);
@@ -29,6 +30,7 @@ pub(crate) fn runtime(error: toolcell::Error) -> PyErr {
         Cause::Checkpoint(_) => CheckpointError::new_err(message),
         Cause::Diverged { .. } => Diverged::new_err(message),
         Cause::JournalFull => JournalFull::new_err(message),
+        Cause::Audit(_) => AuditError::new_err(message),
         Cause::Policy(_) => PolicyError::new_err(message),
         _ => Error::new_err(message),
     }

@@ -3,6 +3,7 @@
 use std::{
     borrow::Cow,
     future::poll_fn,
+    io,
     path::PathBuf,
     pin::pin,
     sync::{Arc, Mutex},
@@ -13,7 +14,12 @@ use pyo3::{exceptions::PyValueError, prelude::*, pybacked::PyBackedBytes};
 use toolcell::{Error, Step, Stream, lock};
 
 use crate::{
-    call::Reply, catalog::Catalog, errors, operation::Operation, policy::Policy, step::NewStep,
+    call::{Call, Reply},
+    catalog::Catalog,
+    errors,
+    operation::Operation,
+    policy::Policy,
+    step::NewStep,
     values,
 };
 
@@ -53,6 +59,25 @@ impl Runtime {
     #[staticmethod]
     fn is_compiled() -> bool {
         toolcell::Runtime::is_compiled()
+    }
+
+    fn audit_to_file(&self, path: PathBuf) -> io::Result<()> {
+        self.0.set_audit(toolcell::audit_file(&path)?);
+        Ok(())
+    }
+
+    /// `write(event)` is called on any thread.
+    fn audit_to_callback(&self, write: Py<PyAny>) {
+        self.0.set_audit(move |line| {
+            let written =
+                Python::try_attach(|py| write.call1(py, (values::parse(py, line)?,)).map(drop));
+            let written = written.ok_or_else(|| io::Error::other("Python is shutting down"))?;
+            written.map_err(|error| io::Error::other(error.to_string()))
+        });
+    }
+
+    fn record_approval(&self, call: &Call, approved: bool, by: &str) -> PyResult<()> {
+        (self.0.record_approval(&call.inner, approved, by)).map_err(errors::runtime)
     }
 
     fn session(&self, tools: &Catalog) -> Session {

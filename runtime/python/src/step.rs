@@ -85,7 +85,7 @@ impl Step {
     }
 }
 
-/// How a cell ended. `to_text()` is all that the model needs to see.
+/// How a cell ended. `text` is all that the model needs to see.
 #[pyclass(frozen, module = "toolcell")]
 pub(crate) struct CellResult(pub(crate) toolcell::CellResult);
 
@@ -131,10 +131,14 @@ impl CellResult {
         }
     }
 
-    /// What to give the model: stdout, then any stderr and a return code other than 0.
-    #[pyo3(signature = (if_empty = "[no output]"))]
-    fn to_text(&self, if_empty: &str) -> String {
-        self.0.to_text(if_empty)
+    #[getter]
+    fn value<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        values::to_python(py, &self.0.value.as_deref())
+    }
+
+    #[getter]
+    fn text(&self) -> &str {
+        &self.0.text
     }
 
     /// The object that `toolcell run --json` prints.

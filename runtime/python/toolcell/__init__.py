@@ -2,11 +2,13 @@
 
 runtime = toolcell.Runtime()
 result = await runtime.run(code, tools=[get_expenses])
-print(result.stdout)
+print(result.text)
 """
 
 from ._catalog import Catalog, Convention, Hit, Tools
+from ._driver import Decision, current_call
 from ._errors import (
+    AuditError,
     Busy,
     CatalogError,
     CheckpointError,
@@ -30,6 +32,7 @@ from ._values import Caller
 __version__ = _VERSION
 
 __all__ = [
+    "AuditError",
     "Busy",
     "Call",
     "Caller",
@@ -39,6 +42,7 @@ __all__ = [
     "CheckpointError",
     "ConfigError",
     "Convention",
+    "Decision",
     "Diverged",
     "Error",
     "FileError",
@@ -57,6 +61,7 @@ __all__ = [
     "Step",
     "Tools",
     "Usage",
+    "current_call",
     "inspect",
     "tool",
 ]

@@ -54,6 +54,7 @@ class Catalog:
     _convention: Convention | None = None
     _ranker: Ranker | None = None
     _fuse = False
+    _is_brief = False
     # Set by `Runtime.catalog`.
     _runtime: _native.Runtime | None = None
 
@@ -138,6 +139,13 @@ class Catalog:
 
     def _join(self, parts: tuple[_native.Catalog, ...]) -> _native.Catalog:
         joined = parts[0] if len(parts) == 1 else _merge(parts)
+        # Other catalogs share the cached definitions, but must not share their results' shapes.
+        if len(parts) > 1 or not self._children:
+            joined = (
+                joined.with_new_shapes(self._is_brief)
+                if self._joined is None
+                else joined.with_shapes_of(self._joined[1])
+            )
         if self._convention is not None:
             joined = joined.with_convention(self._convention)
         if self._policy is not None:
@@ -167,6 +175,10 @@ class Catalog:
             hit.python_name, hit.definition = python_name, definition
             hits.append(hit)
         return hits
+
+    def output_schemas(self) -> dict[str, dict[str, Any]]:
+        """By name, a JSON Schema of what each tool with no output schema has returned so far."""
+        return self._current().output_schemas()
 
     def prompt(self) -> str:
         """What a model needs to write scripts: the rules and the tools that are not deferred."""
@@ -218,10 +230,16 @@ class Catalog:
         return f"<{type(self).__name__} of {len(self)} tools>"
 
 
+class _OfOneSession(Catalog):
+    """Tools that were given as a list, so what is learnt about them ends with the session."""
+
+    _is_brief = True
+
+
 _EMPTY = Catalog()
 
 
 def as_catalog(tools: Tools | None) -> Catalog:
     if tools is None:
         return _EMPTY
-    return tools if isinstance(tools, Catalog) else Catalog(tools)
+    return tools if isinstance(tools, Catalog) else _OfOneSession(tools)

@@ -2,19 +2,35 @@
 
 import asyncio
 import contextlib
+import contextvars
 import logging
 import sys
 import time
 from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from . import _native
+from ._callables import name_of
 from ._catalog import Catalog
+from ._errors import Error
 from ._functions import call_back
 from ._native import Call, CellResult, Reply, Step
 from ._operations import wakeups_of
 
-Approver: TypeAlias = Callable[[Call], bool | Awaitable[bool]]
+
+@dataclass(frozen=True)
+class Decision:
+    """An approver's yes or no, with who gave it, for the audit trail."""
+
+    approved: bool
+    by: str
+
+    def __bool__(self) -> bool:
+        return bool(self.approved)
+
+
+Approver: TypeAlias = Callable[[Call], bool | Decision | Awaitable[bool | Decision]]
 
 # How long cancelled tools may take to clean up before the result is given without them.
 _GRACE_SECONDS = 1
@@ -22,6 +38,14 @@ _GRACE_SECONDS = 1
 _YIELD_SECONDS = 0.001
 
 _log = logging.getLogger("toolcell")
+_current: contextvars.ContextVar[Call] = contextvars.ContextVar("toolcell.current_call")
+
+
+def current_call() -> Call:
+    """Inside a tool function, async or not: its call, whose `id` is an idempotency key."""
+    if (call := _current.get(None)) is None:
+        raise Error("current_call() works only inside a tool that a script has called")
+    return call
 
 
 class Driver:
@@ -126,14 +150,19 @@ class Driver:
             self._notify()
 
     async def _ask(self, call: Call) -> Call | None:
-        approved = self._approve is not None and bool(await call_back(self._approve, call))
+        answer: object = False
+        by = "nobody"
+        if self._approve is not None:
+            answer = await call_back(self._approve, call)
+            by = str(answer.by) if isinstance(answer, Decision) else name_of(self._approve)
         self._notify()  # a yes gives the call an expiry to wait for
-        return self._native.decide(call, approved)
+        return self._native.decide(call, bool(answer), by)
 
     async def _call(self, call: Call) -> Reply:
         implementation = self.tools._implementation(call.name)
         if implementation is None:
             return call.fail(f"the host has no implementation of {call.name}")
+        _current.set(call)  # each call has a task, and so a context, of its own
         try:
             value = await implementation(call)
         except Exception as error:

@@ -5,6 +5,10 @@ class Error(Exception):
     """The base of toolcell's exceptions."""
 
 
+class AuditError(Error):
+    """A line of the audit trail was not written, so what it records was not done."""
+
+
 class Busy(Error):
     """The runtime's budget of sessions or memory stayed full. Nothing is lost: try again."""
 

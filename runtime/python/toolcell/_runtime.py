@@ -3,15 +3,18 @@
 import logging
 import os
 import sys
-from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from . import _blocking, _native
+from ._callables import is_async
 from ._catalog import Catalog, Convention, Tools, as_catalog
 from ._driver import Approver
-from ._native import CellResult, Policy, Step
+from ._native import Call, CellResult, Policy, Step
 from ._operations import complete
 from ._session import Listener, Session
+
+Audit: TypeAlias = str | os.PathLike[str] | Callable[[dict[str, Any]], object]
 
 
 class RuntimeStats(NamedTuple):
@@ -33,6 +36,8 @@ class Runtime:
         python: For "native": a Python 3.11 to 3.14, with its packages. The default is this one.
         preload: For "native": modules to import once, so that no session has to.
         packages: For "wasm": folders that `pip install --target` filled with pure-Python packages.
+        audit: Takes the audit trail: a file's path, or a function that gets each event as a dict,
+            on any thread. If it raises, the cell does not start or the call does not leave.
     """
 
     def __init__(
@@ -43,6 +48,7 @@ class Runtime:
         python: str | os.PathLike[str] | None = None,
         preload: Iterable[str] = (),
         packages: Iterable[str | os.PathLike[str]] | os.PathLike[str] = (),
+        audit: Audit | None = None,
     ) -> None:
         self._policy = Policy(policy)
         if engine == "native" and python is None:
@@ -52,6 +58,28 @@ class Runtime:
         modules = [preload] if isinstance(preload, str) else [*preload]
         folders = [packages] if isinstance(packages, str | os.PathLike) else [*packages]
         self._native = _native.Runtime(self._policy, engine, python, modules, folders)
+        if audit is not None:
+            self._set_audit(audit)
+
+    def _set_audit(self, audit: Audit) -> None:
+        if not callable(audit):
+            self._native.audit_to_file(audit)
+            return
+        if is_async(audit):
+            raise TypeError("audit= takes a plain function, since each call waits for it")
+
+        def write(event: dict[str, Any]) -> None:
+            try:
+                audit(event)
+            except Exception:
+                logging.getLogger("toolcell").exception("cannot write the audit trail")
+                raise
+
+        self._native.audit_to_callback(write)
+
+    def record_approval(self, call: Call, approved: bool, by: str) -> None:
+        """Adds a decision to the audit trail, for a host that answers calls itself."""
+        self._native.record_approval(call, approved, by)
 
     @property
     def policy(self) -> Policy:
@@ -80,6 +108,7 @@ class Runtime:
             code: The script.
             tools: Functions, a `Catalog`, `McpServers`, or a list of any of them.
             approve: Decides on each `Call` that the policy wants approved. The default says no.
+                It returns a bool, or a `Decision` that tells the audit trail who gave it.
             convention: How the script calls tools, in place of the catalog's.
             on_output: Takes the stream's name and the text, as the script prints. It runs on the
                 event loop, and may be async.

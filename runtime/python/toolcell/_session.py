@@ -58,7 +58,8 @@ class Session:
         """Delivers any of the replies, and runs the script until it waits again or ends.
 
         While calls are pending this never sleeps: with no replies it only fires timers that are
-        due. Late and repeated replies are ignored. After the cell's end it repeats the result.
+        due. A late reply only sets its call's outcome, and a repeated one is ignored. After the
+        cell's end it repeats the result.
         """
         # A short step never suspends, so a loop of them would starve every other task. The replies
         # wait here meanwhile, where a cancellation cannot lose them.

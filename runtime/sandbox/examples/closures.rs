@@ -24,6 +24,6 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let tools = Toolbox::new().tool(Tool::new("stock", "Units on hand.", &schema)?, stock)?;
 
     let script = "print('Sold out:', [sku for sku in ['A1', 'B2'] if await stock(sku) == 0])";
-    print!("{}", Runtime::new()?.run(script, &tools).await?.stdout);
+    print!("{}", Runtime::new()?.run(script, &tools).await?.text);
     Ok(())
 }

@@ -26,6 +26,6 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
             }
         }
     };
-    print!("{}", result.stdout);
+    print!("{}", result.text);
     Ok(())
 }

@@ -1,11 +1,11 @@
 //! Chooses what a runtime runs scripts on.
 
-use std::path::PathBuf;
+use std::{io, path::PathBuf, sync::Arc};
 
 use serde::Deserialize;
 use strum::{Display, EnumString};
 
-use crate::{Error, Policy, Runtime, engine};
+use crate::{Audit, Error, Policy, Runtime, engine};
 
 /// What runs scripts. Nothing falls back from one engine to the other.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, Deserialize)]
@@ -41,6 +41,7 @@ pub struct RuntimeBuilder {
     python: Option<PathBuf>,
     preload: Vec<String>,
     packages: Vec<PathBuf>,
+    audit: Audit,
 }
 
 impl Runtime {
@@ -80,6 +81,16 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Gives `write` the audit trail: a line of JSON for each cell, call, approval and outcome.
+    /// [`audit_file`](crate::audit_file) makes one for a file.
+    ///
+    /// It runs on any thread, before what it records happens, and the script waits for it. If it
+    /// fails, the cell does not start or the call does not leave.
+    pub fn audit(self, write: impl Fn(&str) -> io::Result<()> + Send + Sync + 'static) -> Self {
+        let audit = Audit::new(Arc::new(write));
+        Self { audit, ..self }
+    }
+
     /// Blocks while the engine starts: see [`Runtime::with_policy`] for wasm. The native engine
     /// starts its Python, imports the preloads and tries the jail, and fails if that is incomplete.
     pub fn build(self) -> Result<Runtime, Error> {
@@ -91,12 +102,12 @@ impl RuntimeBuilder {
             self.policy.validate()?;
             let python = self.python.unwrap_or_else(|| "python3".into());
             let native = engine::native::start(&python, &self.preload, &self.policy.limits)?;
-            return Ok(Runtime::with_engine(self.policy, native));
+            return Ok(Runtime::with_engine(self.policy, native).with_audit(self.audit));
         }
         if self.python.is_some() || !self.preload.is_empty() {
             let reason = "`python` and `preload` are for the native engine, and this is wasm";
             return Err(Error::Engine(reason.into()));
         }
-        Runtime::on_wasm(self.policy, &self.packages)
+        Ok(Runtime::on_wasm(self.policy, &self.packages)?.with_audit(self.audit))
     }
 }

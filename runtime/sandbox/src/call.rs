@@ -4,9 +4,12 @@ use std::{sync::Arc, time::Instant};
 
 use serde::{Serialize, Serializer, de::IgnoredAny, ser::SerializeStruct};
 use serde_json::value::RawValue;
+use strum::{EnumString, IntoStaticStr};
 use toolcell_checkpoint::ReplyKind;
 
 use crate::{Error, Limits, rules::expiry};
+
+const REFUSED: &str = " was not called: it needs approval, which was refused";
 
 /// A call that the host has checked against the catalog and the policy.
 ///
@@ -28,9 +31,49 @@ pub struct Call {
     /// again, and later steps add the time that the script ran. A call that needs approval has no
     /// expiry until [`Session::run`](crate::Session::run) gets a yes for it.
     pub expires: Option<Instant>,
+    /// What became of it. Only the calls of a [`CellResult`](crate::CellResult) know.
+    pub outcome: Outcome,
     pub(crate) number: u64,
     /// Set on a cancelled call whose time ran out.
     pub(crate) timed_out: bool,
+    /// Set on a cancelled call whose tool is not read-only.
+    pub(crate) is_write: bool,
+    /// Whether a checkpoint had it pending.
+    pub(crate) is_restored: bool,
+}
+
+/// What became of a call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, EnumString, IntoStaticStr)]
+#[serde(into = "&str")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The tool answered, even if too late for the script or with too large a result.
+    Ok,
+    /// The tool failed.
+    Error,
+    /// It needed approval and got none, so the tool did not run.
+    Refused,
+    /// No answer came, so the tool may or may not have done its work.
+    #[default]
+    Unknown,
+}
+
+impl Outcome {
+    /// The name that JSON and Python use, such as `ok`.
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// Journals store a refusal as a failure, so it is known by its message.
+    pub(crate) fn of(tool: &str, kind: ReplyKind, text: &str) -> Self {
+        match kind {
+            ReplyKind::Json | ReplyKind::Text | ReplyKind::TooLarge => Self::Ok,
+            ReplyKind::Failed if text.strip_prefix(tool) == Some(REFUSED) => Self::Refused,
+            ReplyKind::Failed => Self::Error,
+            ReplyKind::TimedOut => Self::Unknown,
+        }
+    }
 }
 
 /// The cell that a call came from. The host stamps it; a script cannot.
@@ -94,10 +137,23 @@ impl Call {
 
     /// Raises a `ToolError` which says that approval was refused.
     pub fn refuse(&self) -> Reply {
-        self.fail(format!(
-            "{} was not called: it needs approval, which was refused",
-            self.name
-        ))
+        self.fail(format!("{}{REFUSED}", self.name))
+    }
+
+    /// Takes the outcome from a reply that the script will not get. False if it tells nothing new.
+    pub(crate) fn settle_late(&mut self, reply: &Reply) -> bool {
+        let Content::Answer { kind, text, .. } = &reply.content else {
+            return false;
+        };
+        let news = match Outcome::of(&self.name, *kind, text) {
+            _ if reply.id != self.id || self.outcome != Outcome::Unknown => None,
+            // A client that gives up at the expiry reports that as a failure.
+            Outcome::Error if self.timed_out => None,
+            Outcome::Unknown => None,
+            outcome => Some(outcome),
+        };
+        self.outcome = news.unwrap_or(self.outcome);
+        news.is_some()
     }
 
     /// Raises `TimeoutError` in the script.
@@ -138,8 +194,11 @@ impl Call {
             },
             needs_approval,
             expires: None,
+            outcome: Outcome::Unknown,
             number,
             timed_out: false,
+            is_write: false,
+            is_restored: false,
         }
     }
 }

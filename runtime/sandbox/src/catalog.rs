@@ -1,15 +1,16 @@
 //! Tools, with what is derived from them once and shared by every session.
 
 use std::{
+    collections::BTreeMap,
     fmt,
     sync::{Arc, LazyLock, Mutex, OnceLock},
 };
 
-use serde_json::json;
+use serde_json::{json, value::RawValue};
 use toolcell_catalog::{SearchIndex, ToolList};
 use toolcell_stubs::{Platform, PromptLimits, Stubs};
 
-use crate::{CatalogError, Convention, Limits, Policy, Ranker, Tool, lock};
+use crate::{CatalogError, Convention, Limits, Policy, Ranker, Tool, lock, shapes::Shapes};
 
 /// The tools that scripts may call. Build it once: clones are cheap, and a script starts as fast
 /// with thousands of tools as with three.
@@ -21,6 +22,7 @@ pub struct Catalog {
     limits: Option<Arc<Limits>>,
     pub(crate) platform: Platform,
     pub(crate) ranker: Option<Arc<dyn Ranker>>,
+    pub(crate) shapes: Shapes,
 }
 
 #[derive(Default)]
@@ -207,14 +209,52 @@ impl Catalog {
         Tool::new("run_python", &self.prompt(), &schema).expect("the name and schema are valid")
     }
 
-    /// Roughly the memory of the tools, and of the stubs, validators and search index built so far.
-    /// It only grows, and reading it takes constant time.
+    /// By tool, a JSON Schema of what it has returned to this catalog's sessions, for the tools that
+    /// have no output schema. It has keys and types, and no values.
+    pub fn output_schemas(&self) -> BTreeMap<String, Box<RawValue>> {
+        let unknown = (self.tools().iter()).filter(|tool| tool.output_schema().is_none());
+        let schemas = unknown.filter_map(|tool| {
+            let schema = self.shapes.get(tool.name())?.schema(self.convention);
+            Some((tool.name().to_owned(), toolcell_json::to_raw(&schema)))
+        });
+        schemas.collect()
+    }
+
+    /// With the shapes that only this owner's sessions have seen.
+    #[doc(hidden)]
+    pub fn for_owner(&self, owner: &str) -> Self {
+        let mut catalog = self.clone();
+        catalog.shapes.owner = owner.into();
+        catalog
+    }
+
+    /// With the memory of shapes that `other` has.
+    #[doc(hidden)]
+    pub fn with_shapes_of(&self, other: &Self) -> Self {
+        Self {
+            shapes: other.shapes.clone(),
+            ..self.clone()
+        }
+    }
+
+    /// With an empty memory of shapes. One that `is_brief` serves one session, and spares it work.
+    #[doc(hidden)]
+    pub fn with_new_shapes(&self, is_brief: bool) -> Self {
+        let mut catalog = self.clone();
+        catalog.shapes = Shapes::default();
+        catalog.shapes.is_brief = is_brief;
+        catalog
+    }
+
+    /// Roughly the memory of the tools, and of the stubs, validators, search index and shapes that
+    /// there are so far. Reading it takes constant time.
     #[doc(hidden)]
     pub fn memory_bytes(&self) -> usize {
         let Shared {
             list, stubs, index, ..
         } = &*self.shared;
         list.memory_bytes()
+            + self.shapes.bytes()
             + stubs.get().map_or(0, Stubs::memory_bytes)
             + index.get().map_or(0, SearchIndex::memory_bytes)
     }

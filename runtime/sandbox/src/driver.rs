@@ -1,5 +1,5 @@
-//! Takes a cell from step to step. It does no I/O and is told the time, so every front end that
-//! calls tools runs this same state machine.
+//! Takes a cell from step to step. It is told the time and does no I/O but for the audit trail, so
+//! every front end that calls tools runs this same state machine.
 //!
 //! A front end repeats three things until it gets [`Action::End`]:
 //!
@@ -8,13 +8,15 @@
 //! 3. It waits for a step, a reply, a decision or [`Driver::wake_at`], and tells the driver.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     time::{Duration, Instant},
 };
 
-use crate::{Call, CellResult, Error, Limits, Reply, Step, rules::expiry};
+use crate::{Audit, Call, CellResult, Error, Limit, Limits, Outcome, Reply, Step, rules::expiry};
 
 const BUSY_RETRY: Duration = Duration::from_millis(10);
+/// How long writes in flight may go on after a failure, so that the model can be told how they ended.
+const GRACE: Duration = Duration::from_secs(5);
 
 /// The state of one cell's calls, between its session and the host's tools.
 #[derive(Debug)]
@@ -31,6 +33,14 @@ pub struct Driver {
     wake_at: Option<Instant>,
     /// When to stop retrying, while the runtime is busy.
     give_up_at: Option<Instant>,
+    audit: Audit,
+    /// The open calls that the script has given up on, which go on until `grace_ends`.
+    finishing: BTreeSet<u64>,
+    grace_ends: Option<Instant>,
+    /// Whether the last resume raised an error in the script.
+    has_raised: bool,
+    /// The cell's result, while writes are finishing.
+    result: Option<CellResult>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -80,7 +90,16 @@ impl Driver {
             is_due: false,
             wake_at: None,
             give_up_at: None,
+            audit: Audit::default(),
+            finishing: BTreeSet::new(),
+            grace_ends: None,
+            has_raised: false,
+            result: None,
         }
+    }
+
+    pub(crate) fn with_audit(self, audit: Audit) -> Self {
+        Self { audit, ..self }
     }
 
     /// Takes the first step, which may be a restored one, and then what each resume gave.
@@ -99,14 +118,32 @@ impl Driver {
             step => step?,
         };
         self.give_up_at = None;
+        // A `TaskGroup` cancels its tasks on an error, and the script may clean up before it fails.
+        let is_failing = step.result.as_ref().map_or(self.has_raised, |result| {
+            result.return_code != 0 && result.limit != Some(Limit::Cancelled)
+        });
+        let is_over = self.grace_ends.is_some_and(|ends| ends <= now);
+        if is_over || step.result.is_some() && !is_failing {
+            self.stop_finishing();
+        }
         for call in &step.cancelled {
-            self.stop(call.number, call.timed_out);
+            if is_failing && call.is_write && !call.timed_out && self.has_started(call) {
+                self.finishing.insert(call.number);
+                self.grace_ends = Some(now + GRACE);
+            } else {
+                self.stop(call.number, call.timed_out);
+            }
         }
         if let Some(result) = step.result {
-            self.end(result);
+            for number in Vec::from_iter(self.open_calls().map(|call| call.number)) {
+                self.stop(number, false);
+            }
+            (self.result, self.is_due, self.wake_at) = (Some(result), false, self.grace_ends);
+            self.end_if_finished();
             return Ok(());
         }
 
+        self.wake_by(self.grace_ends);
         self.wake_by(step.wake_at());
         self.is_due |= step.pending.is_empty();
         let calls = if is_first { step.pending } else { step.calls };
@@ -114,7 +151,7 @@ impl Driver {
         let (held, free): (Vec<_>, Vec<_>) = calls.into_iter().partition(|it| it.needs_approval);
         for call in free {
             let start = self.start(call);
-            self.actions.push_back(start);
+            self.actions.extend(start);
         }
         for call in held {
             self.open.insert(call.number, (call.clone(), Stage::Asking));
@@ -123,21 +160,24 @@ impl Driver {
         Ok(())
     }
 
-    /// Takes the answer to an [`Action::Ask`]. After a yes, the next action starts the call.
+    /// Takes the answer to an [`Action::Ask`], and who gave it. After a yes, the next action starts
+    /// the call, unless the audit trail cannot be written.
     ///
     /// False, with no effect, if the call does not wait for a decision.
-    pub fn decide(&mut self, call: &Call, approved: bool, now: Instant) -> bool {
+    pub fn decide(&mut self, call: &Call, approved: bool, by: &str, now: Instant) -> bool {
         if self.stage(call) != Some(Stage::Asking) {
             return false;
         }
-        if !approved {
+        let recorded = self.audit.approval(&call.id, &call.name, approved, by);
+        if !approved || recorded.is_err() {
             return self.reply(call.refuse(), now);
         }
         let mut call = call.clone();
         self.replies.push(call.start_timer(&self.limits, now));
         self.wake_by(call.expires);
-        let start = self.start(call);
-        self.actions.push_front(start);
+        if let Some(start) = self.start(call) {
+            self.actions.push_front(start);
+        }
         true
     }
 
@@ -149,15 +189,30 @@ impl Driver {
         if open.is_none_or(|(call, _)| call.id != reply.id()) {
             return false;
         }
-        self.open.remove(&reply.number);
-        self.replies.push(reply.arrived_at(arrived));
-        self.is_due = true;
+        let expires = (self.open.remove(&reply.number)).and_then(|(call, _)| call.expires);
+        // A client that gives up at the expiry reports that as a failure, which tells no outcome.
+        let gave_up = reply.is_error() && expires.is_some_and(|expires| expires <= arrived);
+        if !(self.finishing.remove(&reply.number) && gave_up) {
+            self.replies.push(reply.arrived_at(arrived));
+        }
+        self.is_due |= self.result.is_none();
+        self.end_if_finished();
         true
     }
 
     /// Asks for a resume: [`Driver::wake_at`] has come, or the session was cancelled or closed.
     pub fn wake(&mut self) {
-        self.is_due = true;
+        if self.result.is_none() {
+            self.is_due = true;
+            return;
+        }
+        self.stop_finishing();
+        self.end_if_finished();
+    }
+
+    /// Whether the cell has ended, and only its writes are awaited. [`Driver::wake`] stops them.
+    pub fn is_finishing(&self) -> bool {
+        self.result.is_some()
     }
 
     /// The next thing to do, if there is one.
@@ -176,6 +231,7 @@ impl Driver {
             return None;
         }
         (self.phase, self.is_due, self.wake_at) = (Phase::Resuming, false, None);
+        self.has_raised = self.replies.iter().any(Reply::is_error);
         Some(std::mem::take(&mut self.replies))
     }
 
@@ -190,34 +246,65 @@ impl Driver {
         (open.id == call.id).then_some(*stage)
     }
 
-    /// The calls that have no reply yet, oldest first.
+    /// The calls that the script waits for, oldest first.
     pub fn open_calls(&self) -> impl Iterator<Item = &Call> {
-        self.open.values().map(|(call, _)| call)
+        let calls = self.open.values().map(|(call, _)| call);
+        calls.filter(|call| !self.finishing.contains(&call.number))
     }
 
     /// Every call that reaches a tool passes through here.
-    fn start(&mut self, call: Call) -> Action {
+    fn start(&mut self, call: Call) -> Option<Action> {
+        if call.is_restored && self.audit.call("restored_call", &call).is_err() {
+            // It may have left before the checkpoint, so its outcome stays unknown.
+            self.open.remove(&call.number);
+            self.replies.push(call.time_out());
+            self.is_due = true;
+            return None;
+        }
         let open = (call.clone(), Stage::Running);
         self.open.insert(call.number, open);
-        Action::Start(call)
+        Some(Action::Start(call))
+    }
+
+    /// A call may have been approved while the script ran, and not started yet.
+    fn has_started(&self, call: &Call) -> bool {
+        let starts = |action: &Action| matches!(action, Action::Start(it) if it.id == call.id);
+        self.stage(call) == Some(Stage::Running) && !self.actions.iter().any(starts)
     }
 
     fn stop(&mut self, number: u64, timed_out: bool) {
-        let Some((call, _)) = self.open.remove(&number) else {
+        let Some((call, _)) = self.open.get(&number).cloned() else {
             return;
         };
-        // It may have been approved while the script ran, and not started yet.
+        // Only this tells the session that the tool never ran.
+        if !self.has_started(&call) && !call.is_restored {
+            self.replies.push(call.refuse());
+        }
+        self.open.remove(&number);
         self.actions
             .retain(|action| !matches!(action, Action::Start(it) if it.number == number));
         self.actions.push_back(Action::Stop { call, timed_out });
     }
 
-    fn end(&mut self, result: CellResult) {
-        while let Some(&number) = self.open.keys().next() {
+    fn stop_finishing(&mut self) {
+        self.grace_ends = None;
+        for number in std::mem::take(&mut self.finishing) {
             self.stop(number, false);
         }
-        self.phase = Phase::Ended;
-        self.actions.push_back(Action::End(result));
+    }
+
+    /// Replies that came too late for the script go to the session first, for the result's outcomes.
+    fn end_if_finished(&mut self) {
+        let Some(result) = self.result.take_if(|_| self.finishing.is_empty()) else {
+            return;
+        };
+        let is_unknown = |call: &Call| call.outcome == Outcome::Unknown;
+        if !self.replies.is_empty() && result.calls.iter().any(is_unknown) {
+            self.is_due = true;
+        } else {
+            self.phase = Phase::Ended;
+            self.actions.push_back(Action::End(result));
+        }
     }
 
     fn wake_by(&mut self, time: Option<Instant>) {

@@ -67,6 +67,9 @@ pub enum Error {
     /// A limit is out of range.
     #[error(transparent)]
     Policy(#[from] PolicyError),
+    /// A line of the audit trail was not written, so what it records was not done.
+    #[error("cannot write the audit trail: {0}")]
+    Audit(String),
     /// The host could not load or run the interpreter.
     #[error("the sandbox engine failed: {0}")]
     Engine(String),

@@ -4,7 +4,19 @@ use std::time::Duration;
 
 use toolcell_checkpoint::{Entry, History, history};
 
-use crate::{Limits, limit::MIB};
+use crate::{Call, Limits, Outcome, limit::MIB};
+
+/// Starts the record of a late reply, which is an answer that no request asks for. No JSON starts so.
+const LATE: &str = "late ";
+
+/// The call's number and its outcome, if the entry records a late reply.
+pub(crate) fn late_outcome(entry: &Entry) -> Option<(u64, Outcome)> {
+    let Entry::Answer { json, .. } = entry else {
+        return None;
+    };
+    let (number, outcome) = json.strip_prefix(LATE)?.split_once(' ')?;
+    Some((number.parse().ok()?, outcome.parse().ok()?))
+}
 
 fn cpu_of(entry: &Entry) -> Duration {
     match entry {
@@ -33,7 +45,9 @@ pub(crate) struct Journal {
     state: State,
     /// Where the running cell starts.
     cell_start: Option<usize>,
-    cell_calls: usize,
+    /// The number of its first call, and the tool and outcome of each. They outlast an overflow.
+    first_call: u64,
+    cell_calls: Vec<(String, Outcome)>,
     /// How many entries are as they were at `take_changes`. `None` if nothing has changed since.
     unchanged: Option<usize>,
     most_weight: usize,
@@ -48,7 +62,8 @@ impl Journal {
             cpu: Duration::ZERO,
             state: State::Whole,
             cell_start: None,
-            cell_calls: 0,
+            first_call: 0,
+            cell_calls: Vec::new(),
             unchanged: Some(0),
             most_weight: (limits.journal_mib * MIB) as usize,
             most_cpu: Duration::from_secs_f64(limits.replay_seconds),
@@ -63,10 +78,20 @@ impl Journal {
 
     pub(crate) fn record(&mut self, entry: Entry) {
         let ends_cell = matches!(entry, Entry::End { .. });
-        match entry {
-            Entry::Start(_) => (self.cell_start, self.cell_calls) = (Some(self.entries.len()), 0),
-            Entry::Call { .. } => self.cell_calls += 1,
-            _ => {}
+        match &entry {
+            Entry::Start(start) => {
+                (self.cell_start, self.first_call) = (Some(self.entries.len()), start.first_call);
+                self.cell_calls.clear();
+            }
+            Entry::Call { tool, .. } => self.cell_calls.push((tool.clone(), Outcome::Unknown)),
+            Entry::Reply { number, kind, text } => {
+                self.set_outcome(*number, |tool| Outcome::of(tool, *kind, text));
+            }
+            other => {
+                if let Some((number, outcome)) = late_outcome(other) {
+                    self.set_outcome(number, |_| outcome);
+                }
+            }
         }
         if self.state == State::Whole {
             self.mark_changed();
@@ -78,10 +103,43 @@ impl Journal {
             }
         }
         if ends_cell {
-            self.cell_start = None;
+            (self.cell_start, self.cell_calls) = (None, Vec::new());
         }
         if self.state != State::Whole && self.cell_start.is_none() {
             self.lose();
+        }
+    }
+
+    /// Records the outcome of a call of the running or the last cell, whose reply the script did not get.
+    pub(crate) fn record_late(&mut self, call: &Call) {
+        let entry = Entry::Answer {
+            fingerprint: 0,
+            json: format!("{LATE}{} {}", call.number, call.outcome.name()).into(),
+        };
+        if self.cell_start.is_some() {
+            return self.record(entry);
+        }
+        // Format 1 allows an answer only inside a cell.
+        let is_end = |entry: &Entry| matches!(entry, Entry::End { .. });
+        let Some(end) = self.entries.iter().rposition(is_end) else {
+            return;
+        };
+        if self.has_room_for(entry.weight()) {
+            self.weight += entry.weight();
+            self.entries.insert(end, entry);
+            self.unchanged = Some(self.unchanged.map_or(end, |count| count.min(end)));
+        }
+    }
+
+    /// Whether a reply of this size would be kept.
+    pub(crate) fn has_room_for(&self, bytes: usize) -> bool {
+        self.state == State::Whole && self.weight + bytes < self.most_weight
+    }
+
+    fn set_outcome(&mut self, number: u64, of: impl Fn(&str) -> Outcome) {
+        let position = number.wrapping_sub(self.first_call) as usize;
+        if let Some((tool, outcome @ Outcome::Unknown)) = self.cell_calls.get_mut(position) {
+            *outcome = of(tool);
         }
     }
 
@@ -124,7 +182,12 @@ impl Journal {
 
     /// How many calls the unfinished cell has made, if there is one.
     pub(crate) fn calls_in_open_cell(&self) -> Option<usize> {
-        self.cell_start.map(|_| self.cell_calls)
+        self.cell_start.map(|_| self.cell_calls.len())
+    }
+
+    /// The tool and outcome of each of those calls. Their inputs take a replay.
+    pub(crate) fn outcomes_in_open_cell(&self) -> &[(String, Outcome)] {
+        &self.cell_calls[..self.calls_in_open_cell().unwrap_or(0)]
     }
 
     fn truncate(&mut self, length: usize) {

@@ -1,6 +1,6 @@
 //! Runs a model's Python script against tools, in sandboxed CPython.
 //!
-//! The script pauses at each tool call, and only what it prints comes back.
+//! The script pauses at each tool call, and only what it prints or ends on comes back.
 //!
 //! ```
 //! use serde_json::{Value, json};
@@ -26,6 +26,7 @@
 // Without an engine, nothing uses most of what serves one.
 #![cfg_attr(not(feature = "wasm"), allow(dead_code, unused_imports))]
 
+mod audit;
 mod budget;
 mod builder;
 mod call;
@@ -42,12 +43,14 @@ mod run;
 mod runtime;
 mod search;
 mod session;
+mod shapes;
 mod step;
 mod sync;
 mod text;
 mod tool_result;
 mod toolbox;
 mod workers;
+mod writes;
 
 pub use futures::future::BoxFuture;
 pub use toolcell_catalog::{
@@ -57,9 +60,10 @@ pub use toolcell_checkpoint::{CheckpointError, CheckpointInfo, SavedCell};
 pub use toolcell_policies::{Limits, Policy, PolicyError};
 pub use toolcell_stubs::Convention;
 
+pub use audit::audit_file;
 pub use budget::RuntimeStats;
 pub use builder::{Engine, RuntimeBuilder};
-pub use call::{Call, Caller, Reply};
+pub use call::{Call, Caller, Outcome, Reply};
 pub use catalog::Catalog;
 pub use engine::FileInfo;
 pub use error::Error;
@@ -70,17 +74,18 @@ pub use session::Session;
 pub use step::{CellResult, Step, Stream, Usage};
 #[doc(hidden)]
 pub use sync::lock;
-pub use toolbox::{Toolbox, Tools};
+pub use toolbox::{Toolbox, Tools, current_call};
 
 // For this project's own front ends.
 #[doc(hidden)]
 pub use {
+    audit::Audit,
     budget::Reclaim,
     driver::{Action, Driver, Stage},
     engine::JailInfo,
     machine::Increment,
     rules::{Refusal, authorise, check_result, expiry},
     runtime::Reservation,
-    text::output_text,
+    text::{NO_OUTPUT, output_text},
     tool_result::ToolResult,
 };

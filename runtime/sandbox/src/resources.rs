@@ -1,11 +1,11 @@
 //! What a runtime shares with its sessions.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use toolcell_stubs::Platform;
 
 use crate::{
-    Catalog, Policy,
+    Audit, Catalog, Policy,
     budget::{Budget, SharedCharge},
     engine::Engine,
 };
@@ -14,6 +14,8 @@ pub(crate) struct Resources {
     pub policy: Policy,
     pub budget: Arc<Budget>,
     pub engine: Box<dyn Engine>,
+    /// For new sessions.
+    pub audit: Mutex<Audit>,
     pub platform: Platform,
 }
 

@@ -104,7 +104,7 @@ impl Session {
     /// A driver for this session's next or paused cell.
     #[doc(hidden)]
     pub fn driver(&self) -> Driver {
-        Driver::new(&self.policy().limits)
+        Driver::new(&self.policy().limits).with_audit(self.audit())
     }
 
     /// For a host that stores when it handed calls out. After a restore, this counts the time that
@@ -121,14 +121,15 @@ impl Session {
 }
 
 enum Answer {
-    Decision(Call, bool),
+    Decision(Call, bool, String),
     Reply(Reply),
 }
 
 async fn serve(call: Call, is_asking: bool, tools: &(impl Tools + ?Sized)) -> Answer {
     if is_asking {
         let approved = tools.approve(&call).await;
-        return Answer::Decision(call, approved);
+        let by = tools.decided_by(&call);
+        return Answer::Decision(call, approved, by);
     }
     Answer::Reply(tools.call(&call).await)
 }
@@ -139,9 +140,9 @@ fn report(
     aborts: &mut HashMap<u64, AbortHandle>,
 ) {
     match answer {
-        Ok(Answer::Decision(call, approved)) => {
+        Ok(Answer::Decision(call, approved, by)) => {
             aborts.remove(&call.number);
-            driver.decide(&call, approved, Instant::now());
+            driver.decide(&call, approved, &by, Instant::now());
         }
         Ok(Answer::Reply(reply)) => {
             aborts.remove(&reply.number);

@@ -1,6 +1,6 @@
 use std::{
     any::Any,
-    fmt,
+    fmt, io,
     panic::{RefUnwindSafe, UnwindSafe},
     path::PathBuf,
     sync::{Arc, Weak},
@@ -9,9 +9,11 @@ use std::{
 #[cfg(feature = "wasm")]
 use crate::engine::wasm::Wasm;
 use crate::{
-    Catalog, CellResult, CheckpointInfo, Error, Policy, RuntimeStats, Session, Step, Tools,
+    Audit, Call, Catalog, CellResult, CheckpointInfo, Error, Policy, RuntimeStats, Session, Step,
+    Tools,
     budget::{Budget, Reclaim},
     engine::{Engine, JailInfo},
+    lock,
     resources::{CatalogCharge, Resources},
 };
 
@@ -54,6 +56,7 @@ impl Runtime {
             platform: engine.platform(),
             policy,
             engine,
+            audit: <_>::default(),
         }))
     }
 
@@ -80,6 +83,29 @@ impl Runtime {
     /// with its limits, its engine and its packages in the prompt.
     pub fn catalog(&self, tools: &Catalog) -> Catalog {
         self.0.catalog(tools)
+    }
+
+    /// As [`RuntimeBuilder::audit`](crate::RuntimeBuilder::audit), for the sessions that are made from now on.
+    #[doc(hidden)]
+    pub fn set_audit(&self, write: impl Fn(&str) -> io::Result<()> + Send + Sync + 'static) {
+        *lock(&self.0.audit) = Audit::new(Arc::new(write));
+    }
+
+    pub(crate) fn with_audit(self, audit: Audit) -> Self {
+        *lock(&self.0.audit) = audit;
+        self
+    }
+
+    /// For the calls that no session makes.
+    #[doc(hidden)]
+    pub fn audit(&self) -> Audit {
+        lock(&self.0.audit).clone()
+    }
+
+    /// Adds a decision to the audit trail, for a host that answers calls itself. If this fails, do
+    /// not run the tool.
+    pub fn record_approval(&self, call: &Call, approved: bool, by: &str) -> Result<(), Error> {
+        self.audit().approval(&call.id, &call.name, approved, by)
     }
 
     /// A session under the catalog's convention. It has no instance until its first cell.

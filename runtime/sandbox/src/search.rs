@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use toolcell_catalog::{Query, Ranker, SearchError, Tool};
 
-use crate::Catalog;
+use crate::{Catalog, text::add_lines};
 
 /// A tool that a search found.
 #[derive(Clone)]
@@ -15,7 +15,8 @@ pub struct Hit {
     /// What scripts call it, unless they cannot.
     pub python_name: Option<String>,
     /// Its signature, documentation and examples as the prompt would show them, or its JSON
-    /// definition if scripts cannot call it.
+    /// definition if scripts cannot call it. If it has no output schema and has answered a script,
+    /// a last comment gives the keys and types that it returned.
     pub definition: String,
 }
 
@@ -50,11 +51,15 @@ impl Catalog {
     }
 
     fn hit(&self, tool: &Tool) -> Hit {
+        let seen = (self.shapes.get(tool.name())).filter(|_| tool.output_schema().is_none());
+        let mut definition = self.definition(tool.name());
+        if let (Some(text), Some(seen)) = (&mut definition, seen) {
+            let shape = seen.describe(self.convention());
+            add_lines(text, &format!("# It has returned {shape}\n"));
+        }
         Hit {
             python_name: self.python_name(tool.name()).map(str::to_owned),
-            definition: self
-                .definition(tool.name())
-                .unwrap_or_else(|| serde_json::to_string(tool).expect("a tool is JSON")),
+            definition: definition.unwrap_or_else(|| toolcell_json::to_text(tool)),
             tool: tool.clone(),
         }
     }

@@ -11,7 +11,7 @@ use futures::{FutureExt, future::BoxFuture};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::{
-    Catalog, CellResult, CheckpointError, Error, FileInfo, Limit, Reply, Step, Stream,
+    Audit, Catalog, CellResult, CheckpointError, Error, FileInfo, Limit, Reply, Step, Stream,
     limit::MIB,
     machine::{Control, Increment, Machine, Series, random_bytes},
     resources::Resources,
@@ -50,6 +50,7 @@ impl Session {
     pub(crate) fn new(runtime: &Arc<Resources>, tools: &Catalog) -> Self {
         let tools = runtime.catalog(tools);
         let control = Arc::new(Control::new(tools, &runtime.budget));
+        control.set_audit(crate::lock(&runtime.audit).clone());
         let machine = Arc::new_cyclic(|me| {
             Mutex::new(Machine::new(runtime.clone(), control.clone(), me.clone()))
         });
@@ -89,7 +90,10 @@ impl Session {
         let machine = self.lock().await?;
         let (mut machine, ()) = (machine.run(Thread::Worker, |it| it.restore().boxed())).await?;
         Ok(machine.take_step().unwrap_or_else(|_| Step {
-            result: Some(<_>::default()),
+            result: Some(CellResult {
+                text: crate::NO_OUTPUT.into(),
+                ..<_>::default()
+            }),
             ..<_>::default()
         }))
     }
@@ -146,7 +150,8 @@ impl Session {
     /// Delivers any of the replies, and runs the script until it waits again or ends.
     ///
     /// While calls are pending this never sleeps: with no replies, it only fires timers that are due.
-    /// Late and repeated replies are ignored. After the cell's end it repeats the result.
+    /// A late reply only sets its call's outcome, and a repeated one is ignored. After the cell's end
+    /// it repeats the result.
     pub async fn resume(&self, replies: impl IntoIterator<Item = Reply>) -> Result<Step, Error> {
         self.control.post(replies);
         let mut machine = self.lock().await?;
@@ -169,6 +174,18 @@ impl Session {
     /// The policy of the session's runtime.
     pub(crate) fn policy(&self) -> &crate::Policy {
         &self.runtime.policy
+    }
+
+    /// Where its lines of the audit trail go.
+    #[doc(hidden)]
+    pub fn audit(&self) -> Audit {
+        self.control.audit()
+    }
+
+    /// Names a gateway's container and its owner in the session's lines of the audit trail.
+    #[doc(hidden)]
+    pub fn set_owner(&self, container: &str, owner: &str) {
+        (self.control).set_audit(self.audit().for_owner(container, owner));
     }
 
     /// Replaces the tools, for calls made from now on. The session keeps its convention.

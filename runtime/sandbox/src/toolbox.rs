@@ -17,6 +17,7 @@ pub trait Tools: Sync {
     fn catalog(&self) -> Catalog;
 
     /// Runs a tool. The future is dropped if the call expires or the script stops waiting for it.
+    /// When a script fails, a tool that is not read-only first gets 5 seconds to end.
     fn call<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Reply>;
 
     /// Decides on a call that the policy wants approved. Unless this is implemented, the answer is no.
@@ -24,6 +25,22 @@ pub trait Tools: Sync {
         let _ = call;
         async { false }.boxed()
     }
+
+    /// Who decided on this call, for the audit trail. It is asked right after [`Tools::approve`].
+    fn decided_by(&self, call: &Call) -> String {
+        let _ = call;
+        "host".to_owned()
+    }
+}
+
+tokio::task_local! {
+    static CURRENT_CALL: Call;
+}
+
+/// The call that a [`Toolbox`] closure or its future is running, whose id is an idempotency key.
+/// `None` anywhere else, also in a task that they spawn.
+pub fn current_call() -> Option<Call> {
+    CURRENT_CALL.try_with(Call::clone).ok()
 }
 
 type Handler<T> = Arc<dyn Fn(Call) -> BoxFuture<'static, T> + Send + Sync>;
@@ -61,7 +78,8 @@ impl Toolbox {
             Catalog::new([tool.clone(), tool.clone()])?;
         }
         let handler = move |call: Call| {
-            let running = serde_json::from_str(call.input.get()).map(&run);
+            let (input, current) = (serde_json::from_str(call.input.get()), call.clone());
+            let running = CURRENT_CALL.sync_scope(call.clone(), || input.map(&run));
             let reply = async move {
                 match running {
                     Ok(running) => running
@@ -72,7 +90,7 @@ impl Toolbox {
                     }
                 }
             };
-            reply.boxed()
+            CURRENT_CALL.scope(current, reply).boxed()
         };
         self.handlers
             .insert(tool.name().to_owned(), Arc::new(handler));

@@ -92,3 +92,10 @@ def test_a_restriction_in_a_request_or_the_servers_file_is_honoured_or_refused(
     ]:
         response = ask(server, [TOOLSET | toolset])
         assert (response.status, path in response.message) == (400, True), response.message
+
+
+def test_a_call_is_in_the_audit_trail(converse, upstream, tmp_path):
+    upstream.play([call("s__echo", {"times": 2})], [text("Done.")])
+    converse("", "--audit", tmp_path / "audit")
+    made, ended = map(json.loads, (tmp_path / "audit").read_text().splitlines())
+    assert (made["input"], made["id"], ended["outcome"]) == ({"times": 2}, ended["id"], "ok")

@@ -1,5 +1,6 @@
 //! The `run`, `stubs`, `policy` and `inspect` commands, through the binary.
 
+mod audit;
 mod backend;
 mod cases;
 mod checkpoints;

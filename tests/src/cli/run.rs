@@ -25,7 +25,8 @@ fn the_streams_and_the_code_are_the_scripts() {
     let (stdout, stderr) = ("out \x1b[1m\n", "err\n");
     assert_eq!(
         result,
-        json!({"stdout": stdout, "stderr": stderr, "return_code": 7, "limit": null, "calls": []})
+        json!({"stdout": stdout, "stderr": stderr, "return_code": 7, "limit": null, "calls": [],
+            "value": null, "text": format!("{stdout}[stderr]\n{stderr}[exit code 7]")})
     );
     let plain = folder.run("run script.py");
     assert_eq!(

@@ -160,3 +160,33 @@ async fn a_restored_call_can_keep_the_time_that_it_has_waited() {
         "[False, True, False]\n"
     );
 }
+
+#[tokio::test]
+async fn a_closure_and_its_future_can_read_their_call() {
+    let id = || toolcell::current_call().map(|call| call.id);
+    let both = move |_: Value| {
+        let outer = id();
+        async move {
+            tokio::task::yield_now().await;
+            Ok::<_, String>([outer, id()])
+        }
+    };
+    let tools = Toolbox::new().tool(tool("ids"), both).unwrap();
+    let code = "await asyncio.gather(ids(), ids())";
+    let result = runtime("").run(code, &tools).await.unwrap();
+    let expected = Vec::from_iter(result.calls.iter().map(|call| [&call.id, &call.id]));
+    assert_eq!(result.value.unwrap().get(), json!(expected).to_string());
+    assert_eq!(id(), None);
+}
+
+#[tokio::test]
+async fn a_cancel_without_a_replay_still_tells_how_the_writes_ended() {
+    let session = session();
+    let step = session.start("await refund(1)\nawait refund(2)").await;
+    let replies = step.unwrap().calls.iter().map(echo).collect::<Vec<_>>();
+    session.resume(replies).await.unwrap();
+    let saved = session.checkpoint().await.unwrap();
+    let (_, step) = (runtime("").restore_cancelled(&saved, &catalog()).await).unwrap();
+    let lists = "repeat (1):\n  refund\nUnknown, so check before repeating (1):\n  refund\n";
+    assert_has(&step.result.unwrap().text, &[lists]);
+}

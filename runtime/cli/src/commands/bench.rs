@@ -56,6 +56,9 @@ struct Tokens {
     /// Decides the tasks' data
     #[arg(long, value_name = "N", default_value_t = 1, help_heading = TASKS)]
     seed: u64,
+    /// Append a JSON line for each script, call and outcome to this private file
+    #[arg(long, value_name = "FILE", help_heading = TASKS)]
+    audit: Option<PathBuf>,
     /// Copy the built-in tasks into a folder, and stop
     #[arg(long, value_name = "DIR", conflicts_with_all = ["task", "tools", "mcp", "transcripts", "upstream", "html", "svg", "json"], help_heading = TASKS)]
     export: Option<PathBuf>,
@@ -247,13 +250,11 @@ impl Tokens {
     async fn run_tasks(&self, tasks: &[Task], report: &mut Report) -> Result<()> {
         let live = self.upstream.live()?;
         report.model = live.as_ref().map(|_| self.upstream.upstream_model.clone());
-        let bench = Bench::new(
-            self.engine.runtime(Policy::default()).await?,
-            self.prices.assumptions(),
-            self.seed,
-            live,
-        )
-        .with_wrong_guess(self.wrong_guess);
+        let start_audit = input::audit(self.audit.as_deref())?;
+        let runtime = self.engine.runtime(Policy::default()).await?;
+        start_audit(&runtime);
+        let bench = Bench::new(runtime, self.prices.assumptions(), self.seed, live)
+            .with_wrong_guess(self.wrong_guess);
         let modes = if self.mode.is_empty() {
             &Mode::ALL
         } else {

@@ -18,6 +18,9 @@ pub(crate) struct Args {
     /// Limits and tool rules: a preset or a policy file
     #[arg(long, value_name = "NAME|FILE")]
     policy: Option<PathBuf>,
+    /// Append a JSON line for each script, call, approval and outcome to this private file
+    #[arg(long, value_name = "FILE")]
+    audit: Option<PathBuf>,
     #[command(flatten)]
     engine: EngineArgs,
     #[command(subcommand)]
@@ -47,11 +50,15 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<u8> {
         None => {
             let config = McpConfig::load(args.config.context("--config is missing")?)?;
             let policy = input::policy(args.policy.as_deref())?;
+            let audit = args.audit.as_deref().map(input::audit_file).transpose()?;
             let (input, output) = (tokio::io::stdin(), tokio::io::stdout());
-            if args.engine.is_plain() {
+            if args.engine.is_plain() && audit.is_none() {
                 toolcell_mcp::serve(&config, policy, input, output).await?;
             } else {
-                let engine = args.engine.builder()?;
+                let mut engine = args.engine.builder()?;
+                if let Some(file) = audit {
+                    engine = engine.audit(file);
+                }
                 toolcell_mcp::serve_on(&config, policy, engine, input, output).await?;
             }
         }

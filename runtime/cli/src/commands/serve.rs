@@ -118,6 +118,9 @@ pub(crate) struct Args {
     /// An mcpServers file, whose servers requests may name in an mcp_toolset
     #[arg(long, env = "TOOLCELL_MCP", value_name = "FILE")]
     mcp: Option<PathBuf>,
+    /// Append a JSON line for each script, call, approval and outcome to this private file
+    #[arg(long, env = "TOOLCELL_AUDIT", value_name = "FILE")]
+    audit: Option<PathBuf>,
     /// How long an unused container is kept [default: 86400]
     #[arg(long, env = "TOOLCELL_CONTAINER_TTL_SECONDS", value_name = "N")]
     container_ttl_seconds: Option<u32>,
@@ -146,6 +149,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<u8> {
     let policy = input::policy(config.policy.as_deref())?;
     let mcp = config.mcp.as_deref().map(McpConfig::load).transpose()?;
     raise_descriptor_limit();
+    let start_audit = input::audit(config.audit.as_deref())?;
     let engine = EngineArgs {
         engine: Some(config.engine),
         python: config.python.clone(),
@@ -153,6 +157,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<u8> {
         packages: config.packages.clone(),
     };
     let runtime = engine.runtime(policy).await?;
+    start_audit(&runtime);
     let servers = match &mcp {
         Some(mcp) => Some(McpServers::connect(mcp).await),
         None => None,
@@ -195,7 +200,14 @@ impl Args {
             upstream_body,
             upstream_timeout_seconds
         );
-        prefer_given!(store, policy, mcp, container_ttl_seconds, cached_containers);
+        prefer_given!(
+            store,
+            policy,
+            mcp,
+            audit,
+            container_ttl_seconds,
+            cached_containers
+        );
         prefer_given!(
             max_model_turns,
             max_body_mib,

@@ -170,9 +170,11 @@ impl<'a> Responder<'a> {
             ServerTool::Mcp => {
                 let earlier = mcp::earlier_calls(self.transcript.model_blocks(), &id, &block);
                 let servers = gateway.mcp.as_ref();
+                let audit = gateway.runtime.audit().for_owner("", &self.client.owner);
                 mcp::run(
                     &gateway.runtime,
                     &self.approver,
+                    &audit,
                     servers,
                     &tools.mcp,
                     &id,

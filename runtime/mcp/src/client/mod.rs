@@ -263,7 +263,9 @@ impl McpServers {
     fn merged(&self) -> Arc<Merged> {
         let (changes, merged) = &mut *lock(&self.0.merged);
         if changes.borrow_and_update().has_changed() {
-            *merged = Arc::new(Merged::of(&self.0.servers));
+            let mut new = Merged::of(&self.0.servers);
+            new.catalog = new.catalog.with_shapes_of(&merged.catalog);
+            *merged = Arc::new(new);
         }
         merged.clone()
     }

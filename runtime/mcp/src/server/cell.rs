@@ -2,7 +2,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
+    atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
 };
 
 use futures::{
@@ -110,6 +110,7 @@ impl Cells {
             servers: self.servers.clone(),
             replies: self.replies.clone(),
             approvals: sender,
+            was_answered: AtomicBool::new(false),
         };
         let (session, stop) = (self.session.clone(), CancellationToken::new());
         let cell = Cell {
@@ -155,8 +156,7 @@ impl Cells {
             Ok(result) => result,
             Err(message) => return text::response(Err(message), []),
         };
-        let attachments =
-            lock(&self.replies.media).extract([&mut result.stdout, &mut result.stderr]);
+        let attachments = lock(&self.replies.media).extract(result.output_mut());
         result.cut_output(self.output_bytes);
         let outcome = text::outcome(&result, &self.servers.overview(), cell.approvals.note);
         text::response(outcome, attachments)
@@ -168,6 +168,8 @@ struct CellTools {
     servers: McpServers,
     replies: Arc<Replies>,
     approvals: mpsc::UnboundedSender<Approval>,
+    /// Whether the client was asked for the latest decision.
+    was_answered: AtomicBool,
 }
 
 impl Tools for CellTools {
@@ -186,7 +188,18 @@ impl Tools for CellTools {
     fn approve<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, bool> {
         let (call, (verdict, answered)) = (call.clone(), oneshot::channel());
         let _ = self.approvals.send(Approval { call, verdict });
-        answered.map(|verdict| verdict == Ok(true)).boxed()
+        let decide = |verdict: Result<bool, _>| {
+            self.was_answered.store(verdict.is_ok(), Relaxed);
+            verdict.unwrap_or(false)
+        };
+        answered.map(decide).boxed()
+    }
+
+    fn decided_by(&self, _: &Call) -> String {
+        match self.was_answered.load(Relaxed) {
+            true => "mcp client".to_owned(),
+            false => "nobody".to_owned(),
+        }
     }
 }
 

@@ -61,7 +61,7 @@ impl Media {
     }
 
     /// Moves the known media out of these texts, and leaves a short note in the place of each.
-    pub(super) fn extract(&self, texts: [&mut String; 2]) -> Vec<ContentBlock> {
+    pub(super) fn extract(&self, texts: [&mut String; 3]) -> Vec<ContentBlock> {
         let (mut blocks, mut attached) = (Vec::new(), Vec::new());
         let mut replace = |data: &str| {
             let hash = (data.len() >= MIN_BASE64_BYTES).then(|| self.hasher.hash_one(data))?;

@@ -1,7 +1,7 @@
 //! What the server says to the model.
 
 use rmcp::model::{CallToolResponse, CallToolResult, ContentBlock};
-use toolcell::{Catalog, CellResult, Hit, Tool};
+use toolcell::{Catalog, CellResult, Hit, NO_OUTPUT, Tool};
 
 use crate::client::Overview;
 
@@ -133,7 +133,10 @@ pub(super) fn outcome(
     servers: &[Overview],
     note: Option<&str>,
 ) -> Result<String, String> {
-    let mut text = result.to_text(PRINTED_NOTHING);
+    let mut text = match &*result.text {
+        NO_OUTPUT => PRINTED_NOTHING.to_owned(),
+        text => text.to_owned(),
+    };
     let mut add = |part: &str| {
         if !text.is_empty() && !text.ends_with('\n') {
             text.push('\n');

@@ -102,8 +102,11 @@ fn a_yes_starts_the_call_and_its_time_before_the_next_is_asked_about() {
     assert_eq!(driver.wake_at(), None);
 
     let later = now + 100 * CALL_TIME;
-    assert!(driver.decide(&held(0), true, later));
-    assert!(!driver.decide(&held(0), true, later), "it starts once");
+    assert!(driver.decide(&held(0), true, "ann", later));
+    assert!(
+        !driver.decide(&held(0), true, "ann", later),
+        "it starts once"
+    );
     assert_eq!(actions(&mut driver), ["start 0", "ask 1"]);
     assert_eq!(driver.wake_at(), Some(later + CALL_TIME));
 
@@ -116,8 +119,8 @@ fn a_yes_starts_the_call_and_its_time_before_the_next_is_asked_about() {
 fn a_no_fails_the_call_for_good() {
     let now = Instant::now();
     let mut driver = paused_on(&[held(0)], now);
-    assert!(driver.decide(&held(0), false, now));
-    assert!(!driver.decide(&held(0), true, now));
+    assert!(driver.decide(&held(0), false, "ann", now));
+    assert!(!driver.decide(&held(0), true, "ann", now));
     assert!(actions(&mut driver).is_empty());
     assert!(driver.next_resume().unwrap()[0].text().contains("refused"));
 }
@@ -128,13 +131,13 @@ fn a_call_that_the_script_gave_up_on_does_not_start_on_a_late_yes() {
     let mut driver = paused_on(&[held(0), held(1), free(2)], now);
     driver.wake();
     driver.next_resume().unwrap();
-    driver.decide(&held(0), true, now);
+    driver.decide(&held(0), true, "ann", now);
     let step = Step {
         cancelled: vec![held(0), held(1)],
         ..pause(&[], &[free(2)])
     };
     driver.step(Ok(step), now).unwrap();
-    assert!(!driver.decide(&held(1), true, now));
+    assert!(!driver.decide(&held(1), true, "ann", now));
     assert_eq!(actions(&mut driver), ["stop 0", "stop 1"]);
 }
 
@@ -200,4 +203,69 @@ fn a_step_renews_the_time_for_retries() {
     driver.step(Ok(pause(&[], &[free(0)])), now).unwrap();
     assert!(driver.step(busy(), now + 2 * CALL_TIME).is_ok());
     assert!(driver.step(Err(Error::Closed), now).is_err());
+}
+
+fn write(number: u64) -> Call {
+    Call {
+        is_write: true,
+        ..free(number)
+    }
+}
+
+fn ended(return_code: i32, cancelled: &[Call]) -> Result<Step, Error> {
+    let result = CellResult {
+        return_code,
+        calls: cancelled.to_vec(),
+        ..CellResult::default()
+    };
+    Ok(Step {
+        cancelled: cancelled.to_vec(),
+        result: Some(result),
+        ..Step::default()
+    })
+}
+
+#[test]
+fn a_failure_waits_a_while_for_writes_and_tells_the_session_how_they_ended() {
+    let (calls, now) = ([write(0), free(1), write(2)], Instant::now());
+    let mut driver = paused_on(&calls, now);
+    driver.step(ended(1, &calls), now).unwrap();
+    assert_eq!(actions(&mut driver), ["stop 1"]);
+    assert!(driver.reply(write(0).reply(&1), now));
+    assert!(!driver.can_resume() && actions(&mut driver).is_empty());
+    assert_eq!(driver.wake_at(), Some(now + GRACE));
+
+    driver.wake();
+    assert_eq!(actions(&mut driver), ["stop 2"]);
+    assert_eq!(driver.next_resume().unwrap()[0].id(), calls[0].id);
+    driver.step(ended(1, &[]), now).unwrap();
+    assert_eq!(actions(&mut driver), ["end"]);
+}
+
+#[test]
+fn a_write_that_is_given_up_on_outlasts_only_an_error_and_only_for_a_while() {
+    let (calls, now) = ([free(0), write(1)], Instant::now());
+    let gave_up = |reply: Reply| {
+        let mut driver = paused_on(&calls, now);
+        driver.reply(reply, now);
+        driver.next_resume().unwrap();
+        let cancelled = vec![write(1)];
+        let step = Step {
+            cancelled,
+            ..pause(&[], &[held(2)])
+        };
+        driver.step(Ok(step), now).unwrap();
+        driver
+    };
+    assert_eq!(actions(&mut gave_up(free(0).reply(&1))), ["stop 1"]);
+
+    let mut driver = gave_up(free(0).fail("no"));
+    assert!(actions(&mut driver).is_empty());
+    assert_eq!(driver.wake_at(), Some(now + GRACE));
+    (driver.step(Ok(pause(&[], &[held(2)])), now + GRACE)).unwrap();
+    assert_eq!(actions(&mut driver), ["stop 1"]);
+
+    let mut driver = gave_up(free(0).fail("no"));
+    driver.step(ended(0, &[]), now).unwrap();
+    assert_eq!(actions(&mut driver), ["stop 1", "end"]);
 }

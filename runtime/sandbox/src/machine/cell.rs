@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use toolcell_checkpoint::ReplyKind;
 
 use crate::{
-    Call, Caller, CellResult, Limit, Limits, Reply, Step, Usage,
+    Call, Caller, CellResult, Limit, Limits, Outcome, Reply, Step, Usage,
     call::Content,
     engine::Streamed,
     rules::{check_result, expiry},
@@ -27,7 +27,7 @@ pub(super) struct Wait {
 }
 
 pub(super) struct Cell {
-    id: String,
+    pub id: String,
     pub is_command: bool,
     /// `None` while the guest computes.
     pub wait: Option<Wait>,
@@ -51,6 +51,20 @@ pub(super) struct Cell {
     reported: usize,
     cancelled: Vec<Call>,
     ready: Vec<(u64, ReplyKind, Arc<str>)>,
+    /// The calls that have just got an outcome, by position in `issued`.
+    settled: Vec<(usize, Settled)>,
+    /// The results whose shapes the catalog has yet to learn, each with its tool.
+    pub lessons: Vec<(String, ReplyKind, Arc<str>)>,
+    /// The tools that have returned a result.
+    sampled: HashSet<String>,
+}
+
+/// How a call got its outcome.
+pub(super) enum Settled {
+    /// By this reply, which the script gets.
+    InTime(ReplyKind, Arc<str>),
+    /// By a reply that came after the script had stopped waiting.
+    Late,
 }
 
 impl Cell {
@@ -73,6 +87,9 @@ impl Cell {
             reported: 0,
             cancelled: Vec::new(),
             ready: Vec::new(),
+            settled: Vec::new(),
+            lessons: Vec::new(),
+            sampled: HashSet::new(),
         }
     }
 
@@ -116,8 +133,11 @@ impl Cell {
             caller,
             needs_approval,
             expires: None,
+            outcome: Outcome::Unknown,
             number,
             timed_out: false,
+            is_write: false,
+            is_restored: false,
         });
     }
 
@@ -162,15 +182,18 @@ impl Cell {
                 .for_each(|expires| *expires += now - woken);
         }
         let is_overdue = |call: &Call, at| call.expires.is_some_and(|expires| expires <= at);
-        let mut answers = Vec::new();
+        let (mut answers, mut late) = (Vec::new(), Vec::new());
         for reply in replies {
             let pending = self.pending.get_mut(&reply.number);
             let Some(call) = pending.filter(|call| call.id == reply.id()) else {
+                late.push(reply);
                 continue;
             };
             match reply.content {
                 Content::TimerStart(since) => call.expires = Some(expiry(limits, since)),
-                Content::Answer { arrived, .. } if is_overdue(call, arrived.unwrap_or(now)) => {}
+                Content::Answer { arrived, .. } if is_overdue(call, arrived.unwrap_or(now)) => {
+                    late.push(reply);
+                }
                 Content::Answer { kind, text, .. } => {
                     answers.push(within_limits(call, kind, text, limits));
                     self.pending.remove(&reply.number);
@@ -178,12 +201,63 @@ impl Cell {
             }
         }
         for (_, mut call) in self.pending.extract_if(.., |_, call| is_overdue(call, now)) {
+            let mut issued = self.issued.iter_mut().rev();
+            if let Some(issued) = issued.find(|issued| issued.number == call.number) {
+                issued.timed_out = true;
+            }
             self.ready
                 .push(within_limits(&call, ReplyKind::TimedOut, "".into(), limits));
             call.timed_out = true;
             self.cancelled.push(call);
         }
-        self.ready.extend(answers);
+        for (number, kind, text) in answers {
+            let settled = self.settle(number, |tool| Outcome::of(tool, kind, &text));
+            (self.settled).extend(settled.map(|at| (at, Settled::InTime(kind, text.clone()))));
+            self.ready.push((number, kind, text));
+        }
+        self.receive_late(&late);
+    }
+
+    /// Takes only the outcomes from these replies.
+    fn receive_late(&mut self, replies: &[Reply]) {
+        for reply in replies {
+            let position = self.position(reply.number);
+            let settled = position.filter(|at| self.issued[*at].settle_late(reply));
+            self.settled.extend(settled.map(|at| (at, Settled::Late)));
+        }
+    }
+
+    /// Gives a call its outcome, unless it has one. Returns its position if it got one.
+    pub(super) fn settle(&mut self, number: u64, of: impl Fn(&str) -> Outcome) -> Option<usize> {
+        let position = self.position(number)?;
+        let call = Some(&mut self.issued[position]).filter(|it| it.outcome == Outcome::Unknown)?;
+        call.outcome = of(&call.name);
+        (call.outcome != Outcome::Unknown).then_some(position)
+    }
+
+    fn position(&self, number: u64) -> Option<usize> {
+        // Only a restore can leave them out of order.
+        let sorted = self.issued.binary_search_by_key(&number, |it| it.number);
+        (sorted.ok()).or_else(|| self.issued.iter().rposition(|it| it.number == number))
+    }
+
+    pub(super) fn has_settled(&self) -> bool {
+        !self.settled.is_empty()
+    }
+
+    /// The calls that got an outcome since the last time, and whether each has its tool's first result.
+    pub(super) fn take_settled(&mut self, mut each: impl FnMut(&Call, Settled, bool)) {
+        for (position, settled) in self.settled.drain(..) {
+            let call = &self.issued[position];
+            let is_new = call.outcome == Outcome::Ok && !self.sampled.contains(&call.name);
+            self.sampled.extend(is_new.then(|| call.name.clone()));
+            each(call, settled, is_new);
+        }
+    }
+
+    /// The calls that the next step hands out.
+    pub(super) fn leaving(&self) -> &[Call] {
+        &self.issued[self.reported..]
     }
 
     pub(super) fn has_replies(&self) -> bool {
@@ -214,6 +288,7 @@ impl Cell {
         };
         self.issued.extend(queued.clone());
         self.count_reply(kind, text);
+        self.settle(number, |tool| Outcome::of(tool, kind, text));
         self.pending.remove(&number).or(queued).is_some()
     }
 
@@ -247,7 +322,7 @@ impl Cell {
         for mut call in open {
             match authorise(&call) {
                 Ok(needs_approval) => {
-                    call.needs_approval = needs_approval;
+                    (call.needs_approval, call.is_restored) = (needs_approval, true);
                     self.queued.push_back(call);
                 }
                 Err(message) => self

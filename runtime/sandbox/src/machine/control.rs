@@ -7,7 +7,7 @@ use std::{
 
 use tokio::sync::Notify;
 
-use crate::{Catalog, Reply, Stream, budget::Budget, lock, resources::CatalogCharge};
+use crate::{Audit, Catalog, Reply, Stream, budget::Budget, lock, resources::CatalogCharge};
 
 pub(crate) type OutputCallback = Arc<dyn Fn(Stream, &str) + Send + Sync>;
 
@@ -23,6 +23,7 @@ struct State {
     tools_charge: Option<CatalogCharge>,
     replies: Vec<Reply>,
     on_output: Option<OutputCallback>,
+    audit: Audit,
     /// Each `start` takes a serial number, so that a `cancel` stops exactly the cells asked for before it.
     last_serial: u64,
     cancelled_through: u64,
@@ -78,6 +79,14 @@ impl Control {
 
     pub(super) fn on_output(&self) -> Option<OutputCallback> {
         lock(&self.state).on_output.clone()
+    }
+
+    pub(crate) fn set_audit(&self, audit: Audit) {
+        lock(&self.state).audit = audit;
+    }
+
+    pub(crate) fn audit(&self) -> Audit {
+        lock(&self.state).audit.clone()
     }
 
     pub(crate) fn next_serial(&self) -> u64 {

@@ -8,13 +8,14 @@ use std::{
 use rustix::time::{ClockId, clock_gettime};
 use toolcell_checkpoint::{CellStart, ReplyKind};
 
-use super::protocol::{self, Rules};
+use super::protocol::{self, Ending, Rules};
 use crate::{
     CellResult, Convention, Error, Limit, Limits,
     budget::{INSTANCE_BYTES, Permit},
     engine::{CellLimits, Event, Instance, Message, SLICE},
     limit::MIB,
     resources::Resources,
+    text::add_lines,
 };
 
 /// What a call's request holds besides its input: the verb, the tool's name and the brackets.
@@ -109,6 +110,7 @@ impl Guest {
         &mut self,
         return_code: i32,
         limit: Option<Limit>,
+        ending: Ending,
         runtime: &Resources,
     ) -> CellResult {
         let mut result = CellResult {
@@ -116,6 +118,11 @@ impl Guest {
             limit,
             ..self.take_output()
         };
+        if let Some(shown) = ending.shown_after(&result.stdout) {
+            result.additions.value = shown.to_owned();
+            result.cut_value(runtime.policy.limits.output_kib as usize * 1024);
+        }
+        (result.value, result.additions.used) = (ending.value.map(Arc::from), ending.used);
         // The other limits raise exceptions in our own words.
         if limit == Some(Limit::Scratch) {
             add_note(&mut result.stderr, &limit_note(Limit::Scratch, runtime));
@@ -175,8 +182,5 @@ pub(super) fn limit_note(limit: Limit, runtime: &Resources) -> String {
 }
 
 pub(super) fn add_note(stderr: &mut String, note: &str) {
-    if !stderr.is_empty() && !stderr.ends_with('\n') {
-        stderr.push('\n');
-    }
-    stderr.extend(["toolcell: ", note, "\n"]);
+    add_lines(stderr, &format!("toolcell: {note}\n"));
 }

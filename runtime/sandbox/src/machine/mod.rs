@@ -5,6 +5,7 @@
 //!
 //! [`Machine`]'s methods are in three layers: `state` ends cells, `waking` brings the guest back,
 //! and `running` runs cells. `saving` makes checkpoints of it, and `mirror` copies files into them.
+//! `report` makes what a failure adds to the text for the model.
 
 mod cell;
 mod control;
@@ -14,6 +15,7 @@ mod mirror;
 mod protocol;
 mod questions;
 mod replay;
+mod report;
 mod running;
 mod saving;
 mod state;

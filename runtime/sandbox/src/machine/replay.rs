@@ -14,11 +14,12 @@ use toolcell_stubs::{Arguments, Binding};
 use super::{
     cell::{Cell, Wait},
     guest::{Guest, LOST_VARIABLES, Slice},
-    protocol::{self, Question, Request},
+    protocol::{self, Ending, Question, Request},
 };
 use crate::{
     CellResult, CheckpointError, Error, Limit,
     engine::{Disk, Event, Message, SLICE},
+    journal::late_outcome,
     resources::Resources,
 };
 
@@ -86,7 +87,7 @@ enum Halt {
         until: Option<u64>,
         takes_replies: bool,
     },
-    Done(i32),
+    Done(i32, Ending),
 }
 
 impl<'a> Replay<'a> {
@@ -146,7 +147,7 @@ impl<'a> Replay<'a> {
             let start = stand_in.as_ref().unwrap_or(start);
             match (self.cell(start, body, end.is_some()).await?, end) {
                 (
-                    (cell, Halt::Done(code)),
+                    (cell, Halt::Done(code, ending)),
                     Some(Entry::End {
                         return_code,
                         limit,
@@ -154,7 +155,9 @@ impl<'a> Replay<'a> {
                     }),
                 ) if code == *return_code || start.is_command() => {
                     let limit = limit.as_deref().and_then(Limit::from_name);
-                    let mut result = self.guest.take_result(*return_code, limit, self.runtime);
+                    let mut result =
+                        self.guest
+                            .take_result(*return_code, limit, ending, self.runtime);
                     result.usage = cell.usage;
                     result.usage.cpu = Duration::from_micros(*cpu_microseconds);
                     result.calls = cell.close().0;
@@ -232,9 +235,13 @@ impl<'a> Replay<'a> {
         {
             return Err(self.diverged("the script made fewer calls than it did before"));
         }
-        if matches!(halt, Halt::Done(_)) && !self.runtime.engine.replays_exactly() {
+        for (number, outcome) in body.iter().filter_map(late_outcome) {
+            recording.cell.settle(number, |_| outcome);
+        }
+        if matches!(halt, Halt::Done(..)) && !self.runtime.engine.replays_exactly() {
             self.pass_unused_time(recording.rest);
-            if let Some(Extension::Digest(digest)) = body.last().and_then(Entry::extension) {
+            let last = body.iter().rfind(|entry| late_outcome(entry).is_none());
+            if let Some(Extension::Digest(digest)) = last.and_then(Entry::extension) {
                 self.has_changed |= self.guest.instance.digest() != Some(digest);
             }
         }
@@ -304,7 +311,11 @@ impl<'a> Replay<'a> {
             }
             Request::Wait { until } => return self.wake(until, true, recording),
             Request::Sleep { until } => return self.wake(Some(until), false, recording),
-            Request::Done { return_code, .. } => return Ok(Some(Halt::Done(return_code))),
+            Request::Done {
+                return_code,
+                ending,
+                ..
+            } => return Ok(Some(Halt::Done(return_code, ending))),
         }
         Ok(None)
     }

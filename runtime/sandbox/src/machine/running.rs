@@ -11,8 +11,9 @@ use super::{
     Machine,
     cell::{Cell, Wait},
     guest::{Guest, Slice, add_note, limit_note},
-    protocol::{Request, Rules},
+    protocol::{Ending, Request, Rules},
     questions::{self, Examiner},
+    report,
 };
 use crate::{
     CellResult, Error, Limit, Stream,
@@ -48,6 +49,7 @@ enum Outcome {
     Done {
         return_code: i32,
         limit: Option<Limit>,
+        ending: Ending,
     },
     Stopped(Stop),
 }
@@ -83,8 +85,8 @@ impl Machine {
             ..<_>::default()
         };
         add_note(&mut result.stderr, &limit_note(Limit::Code, &self.runtime));
-        self.set_unjournalled_result(&result);
         self.conclude(result);
+        self.keep_unjournalled_result();
         Ok(false)
     }
 
@@ -109,6 +111,7 @@ impl Machine {
             self.ensure_guest(serial).await?;
         }
         self.record_files()?;
+        self.control.audit().cell(&id, &code)?;
         let mut cell = Cell::new(id.clone());
         cell.is_command = is_command;
         self.set_cell(cell, serial);
@@ -155,7 +158,8 @@ impl Machine {
         // Nobody has the session yet, so only dropping it can cancel.
         let replayed = control.unless_cancelled(serial, self.rebuild()).await;
         let replayed = replayed.ok_or(Error::Closed)??;
-        self.last_result = self.unjournalled_result().or(replayed.last_result);
+        let last_result = replayed.last_result.map(|result| self.explained(result));
+        self.last_result = self.unjournalled_result().or(last_result);
         let Some(mut cell) = replayed.paused else {
             self.report_on_variables();
             return Ok(());
@@ -215,7 +219,11 @@ impl Machine {
             Outcome::Preempted => return Ok(Next::Slice),
             Outcome::Running => return Ok(Next::Event),
             Outcome::Waiting => return Ok(self.end_wait().unwrap_or(Next::Slice)),
-            Outcome::Done { return_code, limit } => self.finish(return_code, limit),
+            Outcome::Done {
+                return_code,
+                limit,
+                ending,
+            } => self.finish(return_code, limit, ending),
             Outcome::Stopped(Stop::Limit(limit)) => self.kill(limit),
             Outcome::Stopped(Stop::Exit(return_code)) => self.discard(return_code, None, None),
             Outcome::Stopped(Stop::Crash) => {
@@ -229,13 +237,13 @@ impl Machine {
     fn end_wait(&mut self) -> Option<Next> {
         let (limits, now) = (&self.runtime.policy.limits, Instant::now());
         let Some(cell) = &mut self.cell else {
-            self.control.take_replies();
             return Some(Next::Report);
         };
         let wait = cell.wait?;
         let is_due = wait.deadline.is_some_and(|deadline| deadline <= now);
         if wait.takes_replies {
             cell.receive(self.control.take_replies(), limits, now);
+            report::record_outcomes(cell, &mut self.journal, &self.control);
             if !cell.has_replies() {
                 cell.issue(limits, now);
                 if cell.needs_host() && (cell.has_news || !is_due) {
@@ -284,8 +292,10 @@ impl Machine {
             return Outcome::Stopped(Stop::Crash);
         };
         let (policy, slice) = (&self.runtime.policy, Slice::begin());
+        let tools = self.control.tools();
+        report::learn_shapes(cell, &tools);
         let mut examiner = Examiner {
-            tools: self.control.tools(),
+            tools,
             rules: guest.rules,
             policy,
             ledger: &mut self.ledger,
@@ -331,9 +341,15 @@ impl Machine {
                     break wait(examiner.cell, guest, Some(until), false);
                 }
                 Some(Request::Done {
-                    return_code, limit, ..
+                    return_code,
+                    limit,
+                    ending,
                 }) => {
-                    break Outcome::Done { return_code, limit };
+                    break Outcome::Done {
+                        return_code,
+                        limit,
+                        ending,
+                    };
                 }
             }
             if slice.is_over() {
@@ -365,7 +381,7 @@ impl Machine {
     }
 
     /// The guest says which limit the script failed on. That is believed only if the limit did refuse it something.
-    fn finish(&mut self, return_code: i32, claimed: Option<Limit>) {
+    fn finish(&mut self, return_code: i32, claimed: Option<Limit>, ending: Ending) {
         let (Some(guest), Some(cell)) = (&mut self.guest, &self.cell) else {
             return;
         };
@@ -386,11 +402,12 @@ impl Machine {
             limit: limit.map(|it| it.name().into()),
             cpu_microseconds,
         });
-        let result = guest.take_result(return_code, limit, &self.runtime);
-        if cell.is_command {
-            self.set_unjournalled_result(&result);
-        }
+        let result = guest.take_result(return_code, limit, ending, &self.runtime);
+        let is_command = cell.is_command;
         self.conclude(result);
+        if is_command {
+            self.keep_unjournalled_result();
+        }
     }
 }
 

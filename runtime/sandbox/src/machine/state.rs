@@ -12,6 +12,7 @@ use super::{
     Control,
     cell::Cell,
     guest::{Guest, add_note, limit_note},
+    report,
 };
 use crate::{
     Call, CellResult, Error, Limit, Step, Stream,
@@ -23,6 +24,8 @@ use crate::{
 };
 
 pub(super) const KILLED: i32 = 137;
+/// A stored result has no field for the report of its writes, so that follows its stderr.
+const BEFORE_WRITES: &str = "\0writes\0";
 
 pub(crate) struct Machine {
     pub(super) runtime: Arc<Resources>,
@@ -30,7 +33,7 @@ pub(crate) struct Machine {
     pub(super) me: Weak<Mutex<Machine>>,
     pub(super) journal: Journal,
     pub(super) ledger: Ledger,
-    /// For the journal and the calls' inputs, which stay when the guest goes.
+    /// For the journal, the calls' inputs and the last value, which stay when the guest goes.
     charge: Charge,
     pub(super) guest: Option<Guest>,
     /// Dropped after the guest.
@@ -111,15 +114,75 @@ impl Machine {
         if let Some(guest) = &self.guest {
             guest.permit.mark_used();
         }
-        if let Some(cell) = &mut self.cell {
-            return Ok(cell.take_step());
+        let audit = self.control.audit();
+        let mut leaving = self.cell.iter().flat_map(Cell::leaving);
+        if leaving.any(|call| audit.call("call", call).is_err()) {
+            let reason = "the host could not write its audit trail, so no more calls were made.";
+            self.discard(KILLED, None, Some(reason));
         }
-        let result = Some(self.last_result.clone().ok_or(Error::NoCell)?);
-        Ok(Step {
-            cancelled: mem::take(&mut self.abandoned),
-            result,
-            ..Step::default()
-        })
+        let mut step = match &mut self.cell {
+            Some(cell) => cell.take_step(),
+            None => {
+                self.take_late_replies();
+                Step {
+                    result: Some(self.last_result.clone().ok_or(Error::NoCell)?),
+                    cancelled: mem::take(&mut self.abandoned),
+                    ..Step::default()
+                }
+            }
+        };
+        for call in &mut step.cancelled {
+            call.is_write = report::is_write(&self.control.tools(), &call.name);
+        }
+        Ok(step)
+    }
+
+    /// Gives the last result the outcomes of the replies that came after its cell's end.
+    fn take_late_replies(&mut self) {
+        let (replies, audit) = (self.control.take_replies(), self.control.audit());
+        let Some(mut result) = self.last_result.take_if(|_| !replies.is_empty()) else {
+            return;
+        };
+        let (is_journalled, mut has_changed) = (self.ledger.killed.is_none(), false);
+        for reply in replies {
+            let position = (result.calls).binary_search_by_key(&reply.number, |call| call.number);
+            if let Ok(call) = position.map(|position| &mut result.calls[position])
+                && call.settle_late(&reply)
+            {
+                audit.outcome(&call.id, &call.name, call.outcome);
+                if is_journalled {
+                    self.journal.record_late(call);
+                }
+                has_changed = true;
+            }
+        }
+        self.last_result = Some(if has_changed {
+            self.explained(result)
+        } else {
+            result
+        });
+        if has_changed && !is_journalled {
+            self.keep_unjournalled_result();
+        }
+    }
+
+    /// With its text.
+    pub(super) fn explained(&self, mut result: CellResult) -> CellResult {
+        report::explain(&mut result, &self.control.tools(), &self.journal);
+        result
+    }
+
+    /// Records the end of the running cell, and gives its calls as [`Cell::close`] does.
+    fn close_cell(
+        &self,
+        mut cell: Cell,
+        return_code: i32,
+        limit: Option<Limit>,
+    ) -> (Vec<Call>, Vec<Call>) {
+        let id = mem::take(&mut cell.id);
+        let (calls, abandoned) = cell.close();
+        self.control.audit().end(&id, &calls, return_code, limit);
+        (calls, abandoned)
     }
 
     /// Charges the runtime for what the session holds beside its guest.
@@ -128,7 +191,9 @@ impl Machine {
         let usage = (self.cell.as_ref().map(|cell| cell.usage))
             .or(self.last_result.as_ref().map(|result| result.usage));
         let inputs = usage.unwrap_or_default().input_bytes as usize;
-        self.charge.set(self.journal.weight() + inputs)
+        let value = self.last_result.as_ref().and_then(|it| it.value.as_ref());
+        let value = value.map_or(0, |value| value.get().len());
+        self.charge.set(self.journal.weight() + inputs + value)
     }
 
     /// Gives up the guest, if the journal can bring it back.
@@ -149,10 +214,13 @@ impl Machine {
         if !self.control.is_closed() {
             return false;
         }
+        if let Some(cell) = self.cell.take() {
+            self.close_cell(cell, KILLED, Some(Limit::Cancelled));
+        }
         self.guest = None;
         self.workspace = self.runtime.engine.workspace();
         self.snapshot = Snapshot::default();
-        (self.cell, self.running, self.last_result) = (None, None, None);
+        (self.running, self.last_result) = (None, None);
         self.ledger.killed = None;
         let journal = mem::replace(&mut self.journal, Journal::new(&self.runtime.policy.limits));
         if journal.weight() > LARGE_BYTES {
@@ -181,6 +249,10 @@ impl Machine {
         };
         let calls = (self.cell.as_ref().map(Cell::calls_made))
             .or_else(|| self.journal.calls_in_open_cell());
+        if self.cell.is_none() {
+            result.additions.writes =
+                report::unreplayed_writes(&self.control.tools(), &self.journal);
+        }
         let state = self.roll_back();
         if let Some(reason) = reason {
             let effects = match calls {
@@ -189,8 +261,8 @@ impl Machine {
             };
             add_note(&mut result.stderr, &format!("{reason} {state}{effects}."));
         }
-        self.set_unjournalled_result(&result);
         self.conclude(result);
+        self.keep_unjournalled_result();
     }
 
     /// Forgets the running cell, and says for the model what is left.
@@ -218,7 +290,8 @@ impl Machine {
                 }
             }
             result.usage = cell.usage;
-            (result.calls, self.abandoned) = cell.close();
+            (result.calls, self.abandoned) =
+                self.close_cell(cell, result.return_code, result.limit);
         }
         tracing::debug!(
             result.return_code,
@@ -226,29 +299,37 @@ impl Machine {
             calls = result.calls.len(),
             "cell ended"
         );
-        (self.running, self.last_result) = (None, Some(result));
+        (self.running, self.last_result) = (None, Some(self.explained(result)));
         // Nothing is left to stop if there is no room.
         let _ = self.update_memory_charge();
     }
 
-    /// Keeps a result that no replay would give, so that a restore has it.
-    pub(super) fn set_unjournalled_result(&mut self, result: &CellResult) {
+    /// Keeps the last result, which no replay would give, so that a restore has it.
+    pub(super) fn keep_unjournalled_result(&mut self) {
         self.journal.mark_changed();
-        self.ledger.killed = Some(KilledCell {
+        self.ledger.killed = self.last_result.as_ref().map(|result| KilledCell {
             stdout: result.stdout.clone(),
-            stderr: result.stderr.clone(),
+            stderr: match &*result.additions.writes {
+                "" if !result.stderr.contains(BEFORE_WRITES) => result.stderr.clone(),
+                writes => [&*result.stderr, writes].join(BEFORE_WRITES),
+            },
             return_code: result.return_code,
             limit: result.limit.map(|limit| limit.name().into()),
         });
     }
 
     pub(super) fn unjournalled_result(&self) -> Option<CellResult> {
-        self.ledger.killed.clone().map(|killed| CellResult {
-            stdout: killed.stdout,
-            stderr: killed.stderr,
+        let killed = self.ledger.killed.as_ref()?;
+        let parts = killed.stderr.rsplit_once(BEFORE_WRITES);
+        let (stderr, writes) = parts.unwrap_or((&killed.stderr, ""));
+        let mut result = CellResult {
+            stdout: killed.stdout.clone(),
+            stderr: stderr.to_owned(),
             return_code: killed.return_code,
             limit: killed.limit.as_deref().and_then(Limit::from_name),
             ..CellResult::default()
-        })
+        };
+        result.additions.writes = writes.to_owned();
+        Some(self.explained(result))
     }
 }

@@ -7,9 +7,9 @@ use anyhow::Result;
 use tokio::task::{AbortHandle, JoinError, JoinSet};
 use toolcell::{Action, Call, CellResult, Driver, Reply, Session, Stage, Step, Tools};
 
-use super::approval::{Approver, Person};
+use super::approval::{Approver, NOBODY, Person};
 use super::checkpoint::CheckpointFile;
-use super::lines::{Body, Lines, Message};
+use super::lines::{Body, Lines, Message, Unanswered};
 use super::replies::Replies;
 use super::trace::Trace;
 use crate::servers::McpServers;
@@ -106,7 +106,13 @@ impl<'a> Answering<'a> {
         tokio::select! {
             biased;
             Some(done) = self.server_calls.join_next() => self.server_replied(done)?,
-            message = next_message(&mut self.setup.answers) => self.received(message?)?,
+            message = next_message(&mut self.setup.answers) => match message {
+                // The script has ended, and its last writes will not be answered.
+                Err(error) if error.is::<Unanswered>() && self.driver.is_finishing() => {
+                    self.driver.wake();
+                }
+                message => self.received(message?)?,
+            },
             () = sleep_until(self.driver.wake_at()) => self.driver.wake(),
         }
         Ok(())
@@ -128,18 +134,18 @@ impl<'a> Answering<'a> {
 
     async fn ask(&mut self, call: &Call) -> Result<()> {
         self.note(call)?;
-        let approved = match (self.setup.approver, &mut self.setup.answers) {
+        let (approved, by) = match (self.setup.approver, &mut self.setup.answers) {
             (Approver::Stdio, Answers::Lines(lines)) => return lines.send_approval_request(call),
             // The script stays paused meanwhile, so it cannot print over the prompt.
             (Approver::Terminal, _) => self.person.approves(call).await?,
-            _ => false,
+            _ => (false, NOBODY.to_owned()),
         };
-        self.decide(call, approved)
+        self.decide(call, approved, &by)
     }
 
-    fn decide(&mut self, call: &Call, approved: bool) -> Result<()> {
+    fn decide(&mut self, call: &Call, approved: bool, by: &str) -> Result<()> {
         let now = Instant::now();
-        if self.driver.decide(call, approved, now) && !approved {
+        if self.driver.decide(call, approved, by, now) && !approved {
             self.trace_reply(&call.refuse(), now)?;
         }
         Ok(())
@@ -202,7 +208,9 @@ impl<'a> Answering<'a> {
                 self.deliver(result.reply(&call), message.arrived)
             }
             (Some(Stage::Running), _) => ignore("the call is not waiting for approval"),
-            (Some(Stage::Asking), Body::Approval(approved)) => self.decide(&call, *approved),
+            (Some(Stage::Asking), Body::Approval(approved, by)) => {
+                self.decide(&call, *approved, by.as_deref().unwrap_or("stdio"))
+            }
             (Some(Stage::Asking), _) => ignore("the call has not been approved"),
         }
     }

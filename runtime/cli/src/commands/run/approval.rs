@@ -9,6 +9,7 @@ use toolcell::Call;
 
 use crate::terminal;
 
+pub(super) const NOBODY: &str = "nobody";
 const KEYBOARD: &str = if cfg!(windows) { "CONIN$" } else { "/dev/tty" };
 /// About a screenful. More would push the tool's name out of sight.
 const SHOWN_BYTES: usize = 1500;
@@ -32,9 +33,11 @@ pub(super) struct Person {
 }
 
 impl Person {
-    pub(super) async fn approves(&mut self, call: &Call) -> Result<bool> {
+    /// The answer, and who gave it.
+    pub(super) async fn approves(&mut self, call: &Call) -> Result<(bool, String)> {
+        let user = format!("terminal, uid {}", rustix::process::getuid().as_raw());
         if self.approved_tools.contains(&call.name) {
-            return Ok(true);
+            return Ok((true, user));
         }
         // Stdin may be carrying the script or its replies.
         let keyboard = std::io::stderr()
@@ -47,7 +50,7 @@ impl Person {
                     call.name
                 ));
             }
-            return Ok(false);
+            return Ok((false, NOBODY.to_owned()));
         };
 
         let input = call.input.get();
@@ -65,13 +68,14 @@ impl Person {
         terminal::ask("allow it? [y]es, [N]o, [a]ll calls of this tool:");
         let read = tokio::task::spawn_blocking(|| BufReader::new(keyboard).lines().next());
         let answer = read.await?.and_then(Result::ok).unwrap_or_default();
-        Ok(match answer.trim().to_lowercase().as_str() {
+        let approved = match answer.trim().to_lowercase().as_str() {
             "y" | "yes" => true,
             "a" | "all" => {
                 self.approved_tools.insert(call.name.clone());
                 true
             }
             _ => false,
-        })
+        };
+        Ok((approved, user))
     }
 }

@@ -48,6 +48,9 @@ pub(crate) struct Args {
     /// Write a JSON line for each call, reply and cell, with sizes and times
     #[arg(long, value_name = "FILE")]
     pub(super) trace: Option<PathBuf>,
+    /// Append a JSON line for each script, call, approval and outcome to this private file
+    #[arg(long, value_name = "FILE")]
+    pub(super) audit: Option<PathBuf>,
     /// Print the result as one JSON object and exit 0
     #[arg(long)]
     pub(super) json: bool,

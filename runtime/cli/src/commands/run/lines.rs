@@ -39,7 +39,8 @@ pub(super) struct Message {
 }
 
 pub(super) enum Body {
-    Approval(bool),
+    /// With who gave it, if the line says.
+    Approval(bool, Option<String>),
     Result(ToolResult),
 }
 
@@ -193,6 +194,7 @@ struct Block {
     is_error: Option<bool>,
     status: Option<Status>,
     approved: Option<bool>,
+    by: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -220,9 +222,10 @@ fn parse(line: &str, convention: Convention, arrived: Instant) -> Result<Message
         )
     })?;
     let body = match block.kind {
-        Kind::ApprovalResponse => {
-            Body::Approval(block.approved.context("missing field `approved`")?)
-        }
+        Kind::ApprovalResponse => Body::Approval(
+            block.approved.context("missing field `approved`")?,
+            block.by,
+        ),
         Kind::ToolResult => Body::Result(result_of(&block, convention)),
     };
     Ok(Message {

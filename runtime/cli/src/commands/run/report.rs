@@ -45,6 +45,7 @@ impl Report {
     /// Prints what is still to print, and gives the exit code.
     pub(super) fn finish(self, result: &CellResult, elapsed: Duration) -> Result<u8> {
         let mut exit_code = u8::try_from(result.return_code).unwrap_or(1);
+        let (_, stderr_and_notes) = result.model_streams();
         match self {
             Self::Json => {
                 terminal::print_json(result)?;
@@ -52,9 +53,12 @@ impl Report {
             }
             Self::Whole => {
                 terminal::print(&result.stdout)?;
-                terminal::print_error(&result.stderr);
+                terminal::print_error(&stderr_and_notes);
             }
-            Self::Streamed(mut failures) => failures.try_recv().map_or(Ok(()), Err)?,
+            Self::Streamed(mut failures) => {
+                failures.try_recv().map_or(Ok(()), Err)?;
+                terminal::print_error(&stderr_and_notes[result.stderr.len()..]);
+            }
         }
         if std::io::stderr().is_terminal() {
             terminal::say(summary(result, elapsed));

@@ -43,13 +43,13 @@ impl Container<'_> {
         Ok(self.record(step))
     }
 
-    /// Gives the script the replies that `answer` has for its pending calls.
+    /// Gives the script the replies that `answer` has for its calls.
     pub(crate) async fn resume(
         &mut self,
         answer: impl Fn(&Call) -> Option<Reply>,
     ) -> Result<&Step, ApiError> {
-        let pending = self.step().into_iter().flat_map(|step| &step.pending);
-        let mut replies: Vec<Reply> = pending.filter_map(answer).collect();
+        let calls = self.step().into_iter().flat_map(Step::answerable);
+        let mut replies: Vec<Reply> = calls.filter_map(answer).collect();
         replies.extend(self.loaded().refused.iter().map(Call::refuse));
         let (before, interrupted) = (self.begin_change(), self.place.interrupted.clone());
         let loaded = self.loaded();

@@ -42,7 +42,8 @@ impl Container<'_> {
         tools: &Catalog,
         tools_digest: &str,
     ) -> Result<Option<&'static str>, ApiError> {
-        let shared = self.shared;
+        // All keys share a catalog, but not what its tools have returned.
+        let (shared, tools) = (self.shared, &tools.for_owner(&self.owner));
         if let Some(loaded) = self.loaded.as_mut() {
             if loaded.tools_digest != tools_digest {
                 loaded.session.set_tools(tools);
@@ -57,6 +58,7 @@ impl Container<'_> {
             Restored::Lost(reason) => (self.start_anew(tools), None, None, Some(reason)),
             Restored::NoSession => (self.start_anew(tools), None, None, None),
         };
+        session.set_owner(&self.id, &self.owner);
         let refused = step.as_mut().map(|step| hide_refused(&self.state, step));
         *self.loaded = Some(Loaded {
             session,

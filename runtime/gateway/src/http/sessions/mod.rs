@@ -1,9 +1,9 @@
 //! The sessions API, for backends that keep their own model loop. `openapi.json` describes it.
 
+mod answers;
 mod steps;
 mod tools;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
@@ -12,7 +12,7 @@ use axum::response::IntoResponse;
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use serde::Deserialize;
-use toolcell::{Call, Hit, Query, Reply, ToolResult};
+use toolcell::{Call, Hit, Query, Session, Step};
 use toolcell_json::{Object, compact, object, to_text};
 
 use super::guard::{Admitted, App};
@@ -211,13 +211,17 @@ async fn resume(id: Params<String>, request: Admitted) -> Answer {
         }
         let mut container = load(&request, container, IfInterrupted::Retry).await?;
         let (before, was_waiting) = (pending(&container), container.waiting_cell().is_some());
-        let (calls, results) = (before.clone(), results.clone());
-        let reading = blocking::run_if_large(request.body.len(), move || replies(&calls, &results));
+        let calls = container.step().into_iter().flat_map(Step::answerable);
+        let (calls, results) = (Vec::from_iter(calls.cloned()), results.clone());
+        let audit = container.session().map(Session::audit).unwrap_or_default();
+        let reading = move || answers::replies(&calls, &results, &audit);
+        let reading = blocking::run_if_large(request.body.len(), reading);
         let replies = reading.await??;
         container
             .resume(|call| replies.get(&call.id).cloned())
             .await?;
-        if was_waiting {
+        // After the end, a reply changes the outcomes in the result.
+        if was_waiting || !replies.is_empty() {
             return commit(container, &before).await;
         }
         // The result is stored already.
@@ -226,35 +230,6 @@ async fn resume(id: Params<String>, request: Admitted) -> Answer {
         steps::show(&container).await
     };
     retrying(resuming).await.map(Json)
-}
-
-/// By call id. Results for calls that are not pending are left out.
-fn replies(pending: &[Call], results: &[Object]) -> Result<HashMap<String, Reply>, ApiError> {
-    let pending: HashMap<&str, &Call> = pending.iter().map(|call| (&*call.id, call)).collect();
-    let mut replies = HashMap::new();
-    for (index, result) in results.iter().enumerate() {
-        let refuse = |message: String| ApiError::invalid(format!("results.{index}: {message}"));
-        let id: String = result
-            .get("tool_use_id")
-            .ok_or_else(|| refuse("`tool_use_id` is required".into()))?;
-        if let Some(call) = pending.get(&*id) {
-            replies
-                .entry(id)
-                .or_insert(reply(call, result).map_err(refuse)?);
-        }
-    }
-    Ok(replies)
-}
-
-fn reply(call: &Call, result: &Object) -> Result<Reply, String> {
-    let value = result.entries().find(|(key, _)| *key == "value");
-    let text = result.raw("content").filter(|it| it.get().starts_with('"'));
-    let read = ToolResult::read(text, result.flag("is_error"), "");
-    match (value, text) {
-        (Some((_, value)), None) if !read.failed => call.reply_json(value.get()).map_err(|error| error.to_string()),
-        (None, Some(_)) if read.is_text => Ok(read.reply(call)),
-        _ => Err("give either `value`, which is any JSON, or `content`, which is a string and may have `is_error`".into()),
-    }
 }
 
 async fn cancel(id: Params<String>, request: Admitted) -> Answer {
@@ -295,7 +270,7 @@ async fn search(id: Params<String>, request: Admitted) -> Answer {
         Some(session) => (session.tools(), None),
         None => {
             let tools = stored_tools(&request, &container).await?;
-            (tools.catalog.clone(), Some(tools))
+            (tools.catalog.for_owner(&request.client.owner), Some(tools))
         }
     };
     drop(container);

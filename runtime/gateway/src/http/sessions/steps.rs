@@ -85,7 +85,9 @@ fn blocks(calls: &[Call]) -> Vec<CallBlock<'_>> {
 
 fn text_bytes(step: &Step) -> usize {
     let made = step.result.iter().flat_map(|result| &result.calls);
-    let output = (step.result.iter()).map(|result| result.stdout.len() + result.stderr.len());
+    let output = (step.result.iter()).map(|result| {
+        2 * result.text.len() + result.value.as_ref().map_or(0, |value| value.get().len())
+    });
     let inputs = step
         .pending
         .iter()

@@ -184,9 +184,17 @@ impl Printed {
             .rfind("TimeoutError: Calling tool")
             .filter(|_| result.limit == Some(Limit::CallTime))
             .and_then(|start| result.stderr[start..].lines().next());
+        // Clients keep only the fields that they know, so all that the model is told goes in these.
+        let (stdout, stderr) = result.model_streams();
+        let stderr = match (timeout, result.notes()) {
+            (None, _) => stderr,
+            // The line says all that is known of a lone call.
+            (Some(line), notes) if notes.is_empty() || result.calls.len() == 1 => line.to_owned(),
+            (Some(line), notes) => format!("{line}\n{notes}"),
+        };
         Self {
-            stdout: result.stdout.clone(),
-            stderr: timeout.unwrap_or(&result.stderr).to_owned(),
+            stdout,
+            stderr,
             return_code: timeout.map_or(result.return_code.into(), |_| 0),
         }
     }
@@ -210,8 +218,7 @@ impl Printed {
     }
 
     fn for_model(&self, id: &str) -> Block {
-        let text =
-            toolcell::output_text(&self.stdout, &self.stderr, self.return_code, "[no output]");
+        let text = toolcell::output_text(&self.stdout, &self.stderr, self.return_code);
         Block::tool_result(id, &text, self.return_code != 0)
     }
 }

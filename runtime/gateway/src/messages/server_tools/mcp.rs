@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use serde_json::value::RawValue;
-use toolcell::{Policy, Runtime};
+use toolcell::{Audit, Outcome, Policy, Runtime};
 use toolcell_json::{Object, object, to_raw};
 use toolcell_mcp::McpServers;
 
@@ -209,9 +209,11 @@ pub(crate) fn earlier_calls<'a>(
 }
 
 /// The result block of an `mcp_tool_use`.
+#[expect(clippy::too_many_arguments)]
 pub(crate) async fn run(
     runtime: &Runtime,
     approver: &Approver,
+    audit: &Audit,
     servers: Option<&McpServers>,
     tools: &HashMap<String, McpTool>,
     id: &str,
@@ -230,10 +232,13 @@ pub(crate) async fn run(
                     let caller = object! {"type": "direct"};
                     let call =
                         object! {"id": id, "name": tool.name(), "input": input, "caller": caller};
+                    audit.direct_call(id, tool.name(), &input)?;
+                    let record = |outcome| audit.outcome(id, tool.name(), outcome);
                     if needs_approval && !approver.approves(call, None).await {
+                        record(Outcome::Refused);
                         Err(REFUSED.into())
                     } else {
-                        call_tool(servers, runtime.policy(), tool.name(), &input).await
+                        call_tool(servers, runtime.policy(), tool.name(), &input, record).await
                     }
                 }
                 Err(refusal) => Err(refusal),
@@ -264,10 +269,16 @@ async fn call_tool(
     policy: &Policy,
     name: &str,
     input: &RawValue,
+    record: impl FnOnce(Outcome),
 ) -> Result<Box<RawValue>, String> {
     let expires = toolcell::expiry(&policy.limits, Instant::now());
     let call = servers.call_until(name, input, Some(expires));
     let value = tokio::time::timeout_at(expires.into(), call).await;
+    record(match &value {
+        Ok(Ok(_)) => Outcome::Ok,
+        Ok(Err(_)) if Instant::now() < expires => Outcome::Error,
+        _ => Outcome::Unknown,
+    });
     let value = value.map_err(|_| "The call timed out.")??;
     let checked = toolcell::check_result(&policy.limits, name, value.get().len());
     checked.map(|()| value).map_err(|refusal| refusal.message)
