@@ -84,23 +84,28 @@ def descendants(pid: int) -> Iterator[int]:
             yield from descendants(child)
 
 
-def megabytes(fields: str) -> float:
-    """A sum over this process and all that it has started."""
-    pids = [os.getpid(), *descendants(os.getpid())]
+def processes() -> set[int]:
+    return {os.getpid(), *descendants(os.getpid())}
+
+
+def megabytes(pids: set[int], fields: str) -> float:
     files = [Path(f"/proc/{pid}/{name}") for pid in pids for name in ("smaps_rollup", "status")]
     text = "".join(file.read_text() for file in files)
     return sum(map(int, re.findall(rf"^(?:{fields}):\s*(\d+)", text, re.M))) * 1024 / 1e6
 
 
 async def memory_of_paused(runtime: toolcell.Runtime, code: str, count: int) -> dict[str, float]:
-    kinds = {"private MB each": "Private_Clean|Private_Dirty", "page tables MB each": "VmPTE"}
-    before = {name: megabytes(fields) for name, fields in kinds.items()}
+    # Pss counts a shared page once over all processes, and leaves out page tables.
+    others, before = processes(), megabytes(processes(), "Pss|VmPTE")
     sessions = [runtime.session([echo]) for _ in range(count)]
     for session in sessions:
         if not (await session.start(code + "await echo(x=1)")).pending:
             raise SystemExit("a session did not pause")
-    row = {name: (megabytes(fields) - before[name]) / count for name, fields in kinds.items()}
-    row["live sessions"] = runtime.stats().live_sessions
+    row = {
+        "private MB each": megabytes(processes() - others, "Private_Clean|Private_Dirty") / count,
+        "MB each in all": (megabytes(processes(), "Pss|VmPTE") - before) / count,
+        "live sessions": runtime.stats().live_sessions,
+    }
     for session in sessions:
         session.close()
     return row
