@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use reqwest::Url;
 use serde::Deserialize;
-use toolcell_json::{Object, object};
+use toolcell::Audit;
+use toolcell_json::{Object, object, to_raw};
 
 use crate::{Config, Error};
 
@@ -35,9 +36,10 @@ impl Approvals {
     }
 
     /// For one request. `is_runner` is whether its client runs every call that it is given.
-    pub(crate) fn approver(&self, owner: &str, is_runner: bool) -> Approver {
+    pub(crate) fn approver(&self, audit: Audit, owner: &str, is_runner: bool) -> Approver {
         Approver {
             approvals: self.clone(),
+            audit,
             owner: owner.to_owned(),
             is_runner,
             timeouts: Arc::default(),
@@ -48,6 +50,7 @@ impl Approvals {
 #[derive(Clone)]
 pub(crate) struct Approver {
     approvals: Approvals,
+    audit: Audit,
     owner: String,
     is_runner: bool,
     timeouts: Arc<AtomicU32>,
@@ -65,9 +68,17 @@ impl Approver {
         matches!(self.approvals, Approvals::Client) && !self.is_runner
     }
 
+    /// As [`Self::approves`], for a call of the client's tool that the audit trail does not have yet.
+    pub(crate) async fn approves_direct(&self, call: Object) -> bool {
+        let (audit, input) = (self.audit.for_owner("", &self.owner), call.object("input"));
+        let written = audit.direct_call(&call.text("id"), &call.text("name"), &to_raw(&input));
+        let is_recorded = written.is_ok();
+        is_recorded && self.approves(call, None).await
+    }
+
     /// Decides on a call, which has the fields `id`, `name`, `input` and `caller`.
     pub(crate) async fn approves(&self, call: Object, container: Option<&str>) -> bool {
-        let name = call.text("name").into_owned();
+        let (id, name) = (call.text("id").into_owned(), call.text("name").into_owned());
         let answer = match &self.approvals {
             Approvals::Webhook(webhook) => self.ask(webhook, call, container).await,
             Approvals::Refuse => Ok(Decision {
@@ -83,8 +94,8 @@ impl Approver {
                 (false, "nobody".into())
             }
         };
-        tracing::info!(tool = name, approved, by, "decided");
-        approved
+        let audit = self.audit.for_owner(container.unwrap_or(""), &self.owner);
+        audit.approval(&id, &name, approved, &by).is_ok() && approved
     }
 
     async fn ask(

@@ -203,6 +203,27 @@ def test_the_webhook_decides_direct_and_mcp_calls(guarded, upstream, webhook, tm
     assert [question["caller"] for question in webhook.questions] == [{"type": "direct"}] * 4
 
 
+def test_the_audit_trail_says_who_decided(guarded, upstream, webhook, tmp_path):
+    trail = tmp_path / "audit.jsonl"
+    for approvals in ("refuse", "client", webhook.url):
+        upstream.play([code(TRY_REFUND)], [text("Ok.")])
+        chat = Chat(guarded(approvals, "--audit", trail), TOOLS)
+        if calls(chat.say()):
+            chat.answer("paid")
+    webhook.decide = lambda question: (500, "")
+    upstream.play([call("refund", {"key": "B"})], [text("No.")])
+    chat.say()
+    lines = [json.loads(line) for line in trail.read_text().splitlines()]
+    inputs = {line["id"]: line["input"]["key"] for line in lines if line["event"] == "call"}
+    decided = [(inputs[it["id"]], it["approved"], it["by"]) for it in lines if "by" in it]
+    assert decided == [
+        ("A", False, "refuse"),
+        ("A", True, "client"),
+        ("A", True, "ada"),
+        ("B", False, "nobody"),
+    ]
+
+
 def test_anything_but_a_yes_is_a_no(guarded, upstream, webhook):
     bodies = ["", "true", "[true, null]", "{}", '{"approved": "true"}', '{"approved": 1}']
     bodies.append(json.dumps({"approved": True, "padding": "x" * 100_000}))

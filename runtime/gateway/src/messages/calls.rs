@@ -81,7 +81,7 @@ async fn decide(shape: &mut Result<Block, String>, approver: Option<&Approver>) 
         *shape = Err(NOT_RUN.into());
         return;
     };
-    *shape = match approver.approves(call.fields().clone(), None).await {
+    *shape = match approver.approves_direct(call.fields().clone()).await {
         true => Ok(call.edit(|fields| fields.without(&["needs_approval"]))),
         false => Err(REFUSED.into()),
     };

@@ -66,7 +66,11 @@ impl<'a> Responder<'a> {
             request,
             tools,
             recipient,
-            approver: (gateway.containers.approvals()).approver(&client.owner, client.is_runner),
+            approver: (gateway.containers.approvals()).approver(
+                gateway.runtime.audit(),
+                &client.owner,
+                client.is_runner,
+            ),
             transcript: request.history.transcript.clone(),
             output: Output::new(recipient, &request.parameters.model),
             container: None,

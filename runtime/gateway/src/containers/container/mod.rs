@@ -71,7 +71,9 @@ impl<'a> Container<'a> {
             id: id.to_owned(),
             owner: owner.to_owned(),
             request: request.to_owned(),
-            approver: shared.approvals.approver(owner, false),
+            approver: shared
+                .approvals
+                .approver(shared.runtime.audit(), owner, false),
             loaded: place.wait().await,
             place,
             version: 0,

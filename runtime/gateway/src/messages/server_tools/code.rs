@@ -114,6 +114,7 @@ pub(crate) async fn run(
     }
     let code = || call.input()?.get::<String>("code");
     let step = if let Some(answers) = answers {
+        record_approvals(container, answers)?;
         let reply = |call: &Call| Some(answers.get(&ids::programmatic(&call.id))?.reply(call));
         container.resume(reply).await?
     } else if let Some(code) = code() {
@@ -131,6 +132,20 @@ pub(crate) async fn run(
     let caller = object! {"type": tools.caller_version.unwrap_or(CALLER_2026), "tool_id": id};
     let calls = step.pending.iter().map(|call| tool_use(call, &caller));
     Ok(Outcome::Paused(calls.collect()))
+}
+
+/// A client's result for a flagged call shows that it let the tool run. An error may be a no or a failure.
+fn record_approvals(container: &Container<'_>, answers: &Answers) -> Result<(), ApiError> {
+    let Some((session, step)) = container.session().zip(container.step()) else {
+        return Ok(());
+    };
+    for call in step.pending.iter().filter(|call| call.needs_approval) {
+        let answer = answers.get(&ids::programmatic(&call.id));
+        if answer.is_some_and(|answer| !answer.failed) {
+            (session.audit()).approval(&call.id, &call.name, true, "client")?;
+        }
+    }
+    Ok(())
 }
 
 fn check_answers(container: &Container<'_>, cell: &str, answers: &Answers) -> Result<(), ApiError> {
