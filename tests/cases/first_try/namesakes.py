@@ -46,4 +46,8 @@ assert await total([1, 2]) == 3 == await asyncio.to_thread(sum, [1, 2])
 from tools import *
 
 assert sum([1, 2]) == 3 and await tools.sum([1]) == [1]
+
+from tools import ToolError as Failed, sum, sum as add_up
+
+assert sum([1, 2]) == 3 and await sum([1]) == [1] == await add_up([1]) and Failed is ToolError
 print("done")

@@ -32,6 +32,28 @@ def rewrite(tree: ast.Module) -> None:
             call.args[0] = _looked_up(call.args[0])
     for call in chosen:
         call.func = _looked_up(call.func)
+    if any(_is_from_tools(node) for node in ast.walk(tree)):
+        _Imports().visit(tree)
+
+
+class _Imports(ast.NodeTransformer):
+    """Makes `from tools import sum` bind what the global is, so that it means the same."""
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> list[ast.ImportFrom]:
+        if not _is_from_tools(node):
+            return [node]
+        names = {tool.__name__ for tool in calls.namesakes.values()}
+        shared = [it for it in node.names if it.name in names and not it.asname]
+        others = [it for it in node.names if it not in shared]
+        return [
+            ast.copy_location(ast.ImportFrom(module, aliases, 0), node)
+            for module, aliases in (("tools", others), ("builtins", shared))
+            if aliases
+        ]
+
+
+def _is_from_tools(node: ast.AST) -> bool:
+    return isinstance(node, ast.ImportFrom) and (node.module, node.level) == ("tools", 0)
 
 
 def _looked_up(function: ast.expr) -> ast.expr:
