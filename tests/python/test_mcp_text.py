@@ -27,6 +27,12 @@ async def test_a_failure_gives_the_shape_and_the_writes_and_searches_keep_the_sh
         assert shape in await call(client, "search_tools", query="a__echo")
 
 
+async def test_a_write_whose_server_died_is_unknown(toolcell):
+    async with toolcell.client({"a": plain()}) as client:
+        text = await run(client, "await a__crash()", fails=True)
+    assert "Unknown, so check before repeating (1):\n  a__crash {}" in text
+
+
 async def accept(context, params):
     return ElicitResult(action="accept", content={})
 

@@ -105,11 +105,7 @@ impl Call {
             Err(error) if error.is_instance_of::<PyException>(py) => error.value(py).to_string(),
             Err(interrupt) => return Err(interrupt),
         };
-        let message = format!(
-            "the result of {} cannot be written as JSON: {cause}",
-            self.inner.name
-        );
-        Ok(Reply(self.inner.fail(message)))
+        Ok(Reply(self.inner.unwritable(&cause)))
     }
 
     /// Answers with JSON text, whose key order and digits reach the script untouched.

@@ -143,7 +143,9 @@ class Driver:
             self._failure = error
         except BaseException as error:
             # If the driver cancelled this, it ignores the reply. If not, it needs one.
-            self._native.reply(call.fail(f"{call.name} was stopped by {type(error).__name__}"))
+            # These last words make the call's outcome unknown.
+            message = f"{call.name} was stopped by {type(error).__name__} before it answered"
+            self._native.reply(call.fail(message))
             raise
         finally:
             self._tasks.pop(call.id, None)

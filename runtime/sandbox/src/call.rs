@@ -10,6 +10,9 @@ use toolcell_checkpoint::ReplyKind;
 use crate::{Error, Limits, rules::expiry};
 
 const REFUSED: &str = " was not called: it needs approval, which was refused";
+const UNWRITABLE: &str = " cannot be written as JSON: ";
+/// Ends the message of a failure that leaves it open whether the tool did its work.
+pub const UNANSWERED: &str = " before it answered";
 
 /// A call that the host has checked against the catalog and the policy.
 ///
@@ -48,7 +51,7 @@ pub struct Call {
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Outcome {
-    /// The tool answered, even if too late for the script or with too large a result.
+    /// The tool answered, even if too late, or with a result that the script could not be given.
     Ok,
     /// The tool failed.
     Error,
@@ -65,11 +68,14 @@ impl Outcome {
         self.into()
     }
 
-    /// Journals store a refusal as a failure, so it is known by its message.
+    /// Journals store whatever raises a `ToolError` as a failure, so its message tells the rest.
     pub(crate) fn of(tool: &str, kind: ReplyKind, text: &str) -> Self {
+        let is_unwritable = || text.starts_with(&format!("the result of {tool}{UNWRITABLE}"));
         match kind {
             ReplyKind::Json | ReplyKind::Text | ReplyKind::TooLarge => Self::Ok,
             ReplyKind::Failed if text.strip_prefix(tool) == Some(REFUSED) => Self::Refused,
+            ReplyKind::Failed if is_unwritable() => Self::Ok,
+            ReplyKind::Failed if text.ends_with(UNANSWERED) => Self::Unknown,
             ReplyKind::Failed => Self::Error,
             ReplyKind::TimedOut => Self::Unknown,
         }
@@ -111,11 +117,14 @@ impl Call {
     pub fn reply(&self, value: &(impl Serialize + ?Sized)) -> Reply {
         match serde_json::to_string(value) {
             Ok(json) => self.answer(ReplyKind::Json, json),
-            Err(error) => self.fail(format!(
-                "the result of {} cannot be written as JSON: {error}",
-                self.name
-            )),
+            Err(error) => self.unwritable(&error.to_string()),
         }
+    }
+
+    /// Raises a `ToolError` for a tool that did its work, but whose result JSON cannot hold.
+    #[doc(hidden)]
+    pub fn unwritable(&self, cause: &str) -> Reply {
+        self.fail(format!("the result of {}{UNWRITABLE}{cause}", self.name))
     }
 
     /// Answers with JSON text, which reaches the script with its key order and digits untouched.

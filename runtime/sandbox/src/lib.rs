@@ -81,6 +81,7 @@ pub use toolbox::{Toolbox, Tools, current_call};
 pub use {
     audit::Audit,
     budget::Reclaim,
+    call::UNANSWERED,
     driver::{Action, Driver, Stage},
     engine::JailInfo,
     machine::Increment,

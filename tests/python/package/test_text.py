@@ -214,3 +214,21 @@ async def test_a_function_can_read_its_call(runtime):
     assert printed(result).split() == [call.id for call in result.calls]
     with pytest.raises(toolcell.Error, match="only inside a tool"):
         toolcell.current_call()
+
+
+@pytest.mark.parametrize("receipt", [object(), {"fee": float("nan")}], ids=["object", "nan"])
+async def test_a_write_whose_result_is_not_json_went_through(runtime, receipt):
+    def pay():
+        return receipt
+
+    result = await runtime.run("await pay()", [pay])
+    assert "cannot be written as JSON" in result.stderr
+    assert (outcomes(result), listed(result, "Went through")) == (["ok"], ["pay {}"])
+
+
+async def test_a_write_that_something_else_cancelled_is_unknown(runtime):
+    async def pay():
+        raise asyncio.CancelledError
+
+    result = await runtime.run("await pay()", [pay])
+    assert (outcomes(result), listed(result, "Unknown")) == (["unknown"], ["pay {}"])

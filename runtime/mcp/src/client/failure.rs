@@ -7,6 +7,7 @@ use rmcp::{
     service::ClientInitializeError,
     transport::{DynamicTransportError, streamable_http_client::StreamableHttpError},
 };
+use toolcell::UNANSWERED;
 
 use crate::config::{ServerConfig, endpoint::Endpoint};
 
@@ -25,10 +26,29 @@ pub(super) fn of_request(error: &ServiceError, config: &ServerConfig) -> String 
                 details.unwrap_or_default()
             )
         }
-        ServiceError::TransportClosed => "the connection closed before it answered".into(),
+        ServiceError::TransportClosed => format!("the connection closed{UNANSWERED}"),
         ServiceError::TransportSend(error) => of_transport(error, config),
         other => other.to_string(),
     }
+}
+
+/// A broken transport may have delivered the call, so only a refusal says that the tool did not run.
+pub(super) fn of_call(error: &ServiceError, config: &ServerConfig) -> String {
+    let message = of_request(error, config);
+    match error {
+        ServiceError::TransportSend(error) if !is_refusal(error) => {
+            format!("{message},{UNANSWERED}")
+        }
+        _ => message,
+    }
+}
+
+fn is_refusal(error: &DynamicTransportError) -> bool {
+    let error: Option<&StreamableHttpError<reqwest::Error>> = error.error.downcast_ref();
+    matches!(
+        error,
+        Some(StreamableHttpError::AuthRequired(_) | StreamableHttpError::InsufficientScope(_))
+    )
 }
 
 pub(super) fn of_start(error: &ClientInitializeError, config: &ServerConfig) -> String {

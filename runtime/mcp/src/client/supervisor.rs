@@ -161,7 +161,7 @@ impl Server {
         let _ = timeout(Duration::from_secs(1).min(left / 2), checked).await;
 
         let result =
-            outcome.map_err(|error| self.message(&failure::of_request(&error, &self.config)))?;
+            outcome.map_err(|error| self.message(&failure::of_call(&error, &self.config)))?;
         content::value(&result).map_err(|message| self.config.redact(self.without_token(message)))
     }
 

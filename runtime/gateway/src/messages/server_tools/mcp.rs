@@ -276,6 +276,7 @@ async fn call_tool(
     let value = tokio::time::timeout_at(expires.into(), call).await;
     record(match &value {
         Ok(Ok(_)) => Outcome::Ok,
+        Ok(Err(message)) if message.ends_with(toolcell::UNANSWERED) => Outcome::Unknown,
         Ok(Err(_)) if Instant::now() < expires => Outcome::Error,
         _ => Outcome::Unknown,
     });
