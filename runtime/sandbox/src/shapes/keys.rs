@@ -1,7 +1,7 @@
 //! Tells the names of fields from keys that are data, such as ids, addresses and people's names.
 //!
 //! `{"width": 1, "height": 2}` and `{"alice": 1, "bob": 2}` differ only in their words, so this
-//! knows the words that fields are commonly named with, and hides keys when in doubt.
+//! knows common words of fields and common given names, and hides keys when in doubt.
 
 use std::{cell::LazyCell, collections::HashSet, sync::LazyLock};
 
@@ -10,9 +10,13 @@ use crate::Tool;
 
 static WORDS: LazyLock<HashSet<&str>> =
     LazyLock::new(|| include_str!("field_words.txt").split_whitespace().collect());
+static NAMES: LazyLock<HashSet<&str>> =
+    LazyLock::new(|| include_str!("given_names.txt").split_whitespace().collect());
 
 /// No record has this many fields that are all of one kind.
 const MOST_ALIKE: usize = 50;
+/// A list's only item is taken for a record, up to this many keys.
+const MOST_IN_A_LONE_ROW: usize = 12;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Key {
@@ -26,8 +30,10 @@ enum Key {
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
     Top,
-    /// An item of a list, or a value of a map.
-    Row,
+    /// In a list.
+    Item,
+    /// A value of a map.
+    Entry,
     Field,
 }
 
@@ -49,11 +55,15 @@ pub(super) fn hide_data(shape: &mut Shape, tool: &Tool) {
 }
 
 fn hide(shape: &mut Shape, place: Place, is_known: &dyn Fn(&str) -> bool) {
+    let is_row = match place {
+        Place::Item => shape.objects > 1 || shape.fields.len() <= MOST_IN_A_LONE_ROW,
+        Place::Entry => shape.objects > 1,
+        Place::Top | Place::Field => false,
+    };
     let classify = |(key, value): &(String, Shape)| {
         let is_lower = !key.starts_with(char::is_uppercase);
         // Numbers are left out, since a table can have a column of them for each person.
-        let is_column = shape.objects > 1 && value.count >= shape.objects;
-        let is_column = place == Place::Row && is_column && value.family() != INTEGER;
+        let is_column = is_row && value.count >= shape.objects && value.family() != INTEGER;
         let is_wrapper = place == Place::Top && shape.fields.len() == 1 && value.family() != OBJECT;
         match classify(key, is_known) {
             Key::Doubtful | Key::Compound if is_lower && (is_column || is_wrapper) => Key::Field,
@@ -72,7 +82,7 @@ fn hide(shape: &mut Shape, place: Place, is_known: &dyn Fn(&str) -> bool) {
     let is_long_map =
         keys.len() > MOST_ALIKE && families().fold(0u8, |all, it| all | it).count_ones() <= 1;
     // A map may have a field or two beside its entries.
-    let is_map = family.count_ones() <= 1 && 2 * count > keys.len();
+    let is_map = family.count_ones() <= 1 && 2 * count > keys.len() && !has_unlike_lists(shape);
     let has_entries = is_map || family == OBJECT && count > 1 && are_alike(shape, &keys);
 
     for ((name, value), key) in std::mem::take(&mut shape.fields).into_iter().zip(keys) {
@@ -90,9 +100,19 @@ fn hide(shape: &mut Shape, place: Place, is_known: &dyn Fn(&str) -> bool) {
     for (_, value) in &mut shape.fields {
         hide(value, Place::Field, is_known);
     }
-    for value in shape.others.iter_mut().chain(&mut shape.items) {
-        hide(value, Place::Row, is_known);
+    if let Some(value) = &mut shape.others {
+        hide(value, Place::Entry, is_known);
     }
+    if let Some(value) = &mut shape.items {
+        hide(value, Place::Item, is_known);
+    }
+}
+
+/// Whether it holds lists of objects that begin with different keys, as the entries of a map do not.
+fn has_unlike_lists(shape: &Shape) -> bool {
+    let rows = (shape.fields.iter()).filter_map(|(_, value)| value.items.as_deref());
+    let firsts = rows.filter_map(|row| row.fields.first().map(|(name, _)| name));
+    firsts.collect::<HashSet<_>>().len() > 1
 }
 
 /// Whether the objects under all unknown keys begin with the same key.
@@ -119,7 +139,8 @@ fn classify(key: &str, is_known: &dyn Fn(&str) -> bool) -> Key {
         let joined = || format!("{}{word}", words[index.saturating_sub(1)]);
         word.contains(char::is_numeric) && !is_known(word) && !WORDS.contains(&*joined())
     };
-    if !name.chars().all(is_plain) || words.iter().enumerate().any(is_id) {
+    let is_person = (words.last()).is_some_and(|it| NAMES.contains(it.as_str()) && !is_known(it));
+    if is_person || !name.chars().all(is_plain) || words.iter().enumerate().any(is_id) {
         return Key::Data;
     }
     match (

@@ -36,6 +36,16 @@ fn keys_that_are_data_are_hidden() {
         ),
         (r#"{"alice": {"age": 3}}"#, r#"{<key>: {"age": int}}"#),
         (r#"{"Alice": [1]}"#, "{<key>: [int]}"),
+        (r#"{"alice": 5}"#, "{<key>: int}"),
+        (r#"[{"bob": ""}, {"bob": ""}]"#, "[{<key>: str}]"),
+        (
+            r#"{"total": 3, "maria": 1}"#,
+            r#"{"total": int, <key>: int}"#,
+        ),
+        (
+            r#"{"frob": [{"id": 1}], "zork": [{"id": 2}], "quux": []}"#,
+            r#"{<key>: [{"id": int}]}"#,
+        ),
         (r#"{"Ann Page": 1, "José": 2, "page": 3}"#, "{<key>: int}"),
         (r#"{"user_alice": "", "user_bob": ""}"#, "{<key>: str}"),
         (
@@ -70,6 +80,10 @@ fn the_names_of_fields_are_kept() {
         r#"{"o": 1, "h": 2, "l": 3, "c": 4}"#,
         r#"{"gizmos": {}}"#,
         r#"{"frob": 1, "zork": ""}"#,
+        r#"{"bid": 1.5, "ask": 2.5}"#,
+        r#"{"wins": 1, "losses": 2, "draws": 3}"#,
+        r#"{"items": [{"frob": "", "zork": ""}]}"#,
+        r#"{"frobs": [{"id": 1}], "zorks": [{"name": ""}]}"#,
         r#"[{"frob": "", "zork": ""}, {"frob": "", "zork": ""}]"#,
     ] {
         assert!(!shown(&[json]).contains("<key>"), "{json}");
@@ -93,7 +107,7 @@ fn json_inside_text_is_said_to_be_so() {
 #[test]
 fn a_schema_requires_what_was_always_there() {
     let seen = seen(&[
-        r#"{"id": 1, "scores": {"a b": null, "c d": 1}}"#,
+        r#"{"id": 1, "scores": {"Ann Lee": null, "Bo Wu": 1}}"#,
         r#"{"id": 2}"#,
     ]);
     let scores = json!({"type": "object", "additionalProperties": {"type": ["integer", "null"]}});
