@@ -173,6 +173,36 @@ async def test_a_replay_makes_the_same_calls(session, other, value):
     assert printed(await restored.finish()) == printed(await session.finish())
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        "os.listdir()",
+        "glob.glob('*')",
+        "next(os.walk('.'))[2]",
+        "map(str, pathlib.Path().glob('*'))",
+        "map(str, pathlib.Path().iterdir())",
+    ],
+)
+async def test_a_folder_is_listed_in_one_order_however_it_was_filled(session, names):
+    printed(await session.bash("touch z a m q b y c x"))
+    result = await session.run(f"import glob, os, pathlib\nprint(*{names})")
+    assert printed(result) == "a b c m q x y z\n"
+
+
+async def test_a_script_that_sends_a_zip_is_restored_later(session, other):
+    printed(await session.bash("mkdir d; touch -d 2020-01-02 d/old"))
+    step = await session.start("""
+import shutil, zipfile
+open("d/new", "w").close()
+await echo(open(shutil.make_archive("out", "zip", ".", "d"), "rb").read().hex())
+print(zipfile.ZipFile("out.zip").getinfo("d/old").date_time[:3])""")
+    # A zip counts time in steps of two seconds.
+    await asyncio.sleep(2.1)
+    restored, again = await moved(session, other)
+    assert [it.id for it in again.pending] == [step.pending[0].id]
+    assert printed(await restored.finish()) == "(2020, 1, 2)\n"
+
+
 async def test_the_replaced_clock_and_entropy_act_as_the_real_ones(runtime):
     code = """
 import copy, os, pickle, time

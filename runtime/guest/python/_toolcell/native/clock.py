@@ -21,12 +21,16 @@ from .builtin import like
 _WIDEST_TOLERANCE = 10_000_000
 # Threads may read the clock more often in a replay than before, and wait for it to move.
 _LONGEST_STALL = 2_000_000_000
+# Linux's CLOCK_REALTIME_COARSE, from which files get their times. `time` has no name for it.
+_FILE_CLOCK = 5
 
 # From the real monotonic clock to our time. None in a replay.
 _offset: int | None = time.time_ns() - _real()
 # When our monotonic clock read zero.
 _zero = _offset or 0
 _now = _ordinal = _records_in_cell = _last_moved = 0
+# By the clock of files.
+_cell_began = 0
 _expected: deque[tuple[int, int]] = deque()
 # For the host to journal: which reading since the one before, and its time.
 readings: list[tuple[int, int]] = []
@@ -35,13 +39,18 @@ _replaced: list[object] = []
 
 
 def wake(offset: int | None, now: int, zero: int, expected: Any, starts_cell: bool) -> None:
-    global _offset, _zero, _now, _ordinal, _records_in_cell, _last_moved, _expected
+    global _offset, _zero, _now, _ordinal, _records_in_cell, _last_moved, _expected, _cell_began
     # The fork server's time is none of the session's.
     _now = max(_now, now) if zero == _zero else now
     _offset, _zero, _ordinal, _last_moved, _expected = offset, zero, 0, _real(), deque(expected)
     readings.clear()
     if starts_cell:
-        _records_in_cell = 0
+        _records_in_cell, _cell_began = 0, time.clock_gettime_ns(_FILE_CLOCK)
+
+
+def is_in_this_cell(file_time: int) -> bool:
+    """Whether a file with this time was written since the cell, or its replay, began."""
+    return _cell_began <= file_time <= time.clock_gettime_ns(time.CLOCK_REALTIME)
 
 
 def _read() -> int:

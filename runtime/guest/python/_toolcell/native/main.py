@@ -14,7 +14,18 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from .. import cell, host, startup, streams, values
-from . import arrays, channel, clock, entropy, missing, paths, randomness, threads
+from . import (
+    archives,
+    arrays,
+    channel,
+    clock,
+    entropy,
+    listings,
+    missing,
+    paths,
+    randomness,
+    threads,
+)
 from .inputs import Inputs
 from .loop import is_alone
 
@@ -40,6 +51,8 @@ def prepare(preload: list[str]) -> None:
     streams.restore()
     clock.install()
     entropy.install()
+    listings.install()
+    archives.install()
     _let_the_host_sleep()
     _ignore_exit_handlers_of_libraries()
     # The other methods import the script from its file, which it does not have.
