@@ -41,9 +41,9 @@ pub(super) enum Request<'a> {
     /// A new guest wants its first cell, which the host has already sent.
     Ready,
     /// Answered at once. The answer is journalled under the fingerprint.
-    Question {
+    Immediate {
         fingerprint: u32,
-        question: Question<'a>,
+        request: Immediate<'a>,
     },
     Cancel {
         number: u64,
@@ -97,7 +97,7 @@ impl Ending {
     }
 }
 
-pub(super) enum Question<'a> {
+pub(super) enum Immediate<'a> {
     Call {
         name: &'a str,
         arguments: &'a str,
@@ -128,7 +128,7 @@ pub(super) enum Question<'a> {
     },
 }
 
-impl Question<'_> {
+impl Immediate<'_> {
     /// Whether the answer may take much longer than a slice. The host's own work cannot be interrupted.
     pub(super) fn is_slow(&self) -> bool {
         match self {
@@ -148,15 +148,15 @@ impl<'a> Request<'a> {
         let text = match message {
             Message::Sleep { until } => return Some(Self::Sleep { until: *until }),
             Message::Oversized(bytes) => {
-                return Some(Self::Question {
+                return Some(Self::Immediate {
                     fingerprint: 0,
-                    question: Question::Oversized { bytes: *bytes },
+                    request: Immediate::Oversized { bytes: *bytes },
                 });
             }
             Message::Request(bytes) => str::from_utf8(bytes).ok()?,
         };
         let mut fields = text.splitn(3, '\n');
-        let question = match (fields.next()?, fields.next(), fields.next()) {
+        let request = match (fields.next()?, fields.next(), fields.next()) {
             ("ready", None, None) => return Some(Self::Ready),
             ("cancel", Some(number), None) => {
                 return Some(Self::Cancel {
@@ -180,19 +180,19 @@ impl<'a> Request<'a> {
                     ending,
                 });
             }
-            ("call", Some(name), Some(arguments)) => Question::Call { name, arguments },
-            ("search", Some(_), Some(arguments)) => Question::Search { arguments },
-            ("describe", Some(name), _) => Question::Describe { name },
-            ("screen", Some(name), Some(code)) => Question::Screen { name, code },
-            ("misfit", Some(name), Some(outline)) => Question::Misfit { name, outline },
-            ("meant", Some(name), None) => Question::Meant { name },
-            ("names", None, None) => Question::Names,
+            ("call", Some(name), Some(arguments)) => Immediate::Call { name, arguments },
+            ("search", Some(_), Some(arguments)) => Immediate::Search { arguments },
+            ("describe", Some(name), _) => Immediate::Describe { name },
+            ("screen", Some(name), Some(code)) => Immediate::Screen { name, code },
+            ("misfit", Some(name), Some(outline)) => Immediate::Misfit { name, outline },
+            ("meant", Some(name), None) => Immediate::Meant { name },
+            ("names", None, None) => Immediate::Names,
             _ => return None,
         };
         let fingerprint = u32::from_le_bytes(*Sha256::digest(text).first_chunk()?);
-        Some(Self::Question {
+        Some(Self::Immediate {
             fingerprint,
-            question,
+            request,
         })
     }
 }
@@ -263,9 +263,9 @@ mod tests {
     #[test]
     fn a_call_keeps_the_fingerprint_that_journals_store() {
         let message = request("call\nfetch\n[[1],\n{}]");
-        let Some(Request::Question {
+        let Some(Request::Immediate {
             fingerprint,
-            question: Question::Call { name, arguments },
+            request: Immediate::Call { name, arguments },
         }) = Request::parse(&message)
         else {
             panic!("not a call");

@@ -14,7 +14,7 @@ use toolcell_stubs::{Arguments, Binding};
 use super::{
     cell::{Cell, Wait},
     guest::{Guest, LOST_VARIABLES, Slice},
-    protocol::{self, Ending, Question, Request},
+    protocol::{self, Ending, Immediate, Request},
 };
 use crate::{
     CellResult, CheckpointError, Error, Limit,
@@ -301,10 +301,10 @@ impl<'a> Replay<'a> {
     ) -> Result<Option<Halt>, &'static str> {
         match Request::parse(message).ok_or("the script broke the guest's protocol")? {
             Request::Ready => {}
-            Request::Question {
+            Request::Immediate {
                 fingerprint,
-                question,
-            } => self.answer(fingerprint, question, recording)?,
+                request,
+            } => self.answer(fingerprint, request, recording)?,
             Request::Cancel { number } => {
                 recording.cell.cancel(number);
                 self.guest.answer(None);
@@ -323,7 +323,7 @@ impl<'a> Replay<'a> {
     fn answer(
         &mut self,
         fingerprint: u32,
-        question: Question<'_>,
+        request: Immediate<'_>,
         recording: &mut Recording<'_>,
     ) -> Result<(), &'static str> {
         const DIFFERS: &str = "the script made a call that it did not make before";
@@ -336,7 +336,7 @@ impl<'a> Replay<'a> {
             }
             _ => unasked.pop_front(),
         });
-        let json = match (recorded, question) {
+        let json = match (recorded, request) {
             (Some((_, Entry::Answer { json, .. })), _) => {
                 let refusal = serde_json::from_str::<(&str, serde::de::IgnoredAny)>(json);
                 recording
@@ -347,7 +347,7 @@ impl<'a> Replay<'a> {
             }
             (
                 Some((number, Entry::Call { tool, binding, .. })),
-                Question::Call { arguments, .. },
+                Immediate::Call { arguments, .. },
             ) => {
                 let binding: Binding = serde_json::from_str(binding).map_err(|_| DIFFERS)?;
                 let input = Arguments::parse(arguments)

@@ -12,8 +12,8 @@ use super::{
     cell::{Cell, Wait},
     guest::{Guest, Slice, add_note, limit_note},
     protocol::{Ending, Request, Rules},
-    questions::{self, Examiner},
     report,
+    requests::{self, RequestHandler},
 };
 use crate::{
     CellResult, Error, Limit, Stream,
@@ -128,7 +128,7 @@ impl Machine {
             (self.names_digest.replace(names_digest)).is_some_and(|before| before != names_digest);
         let mut start = CellStart {
             id,
-            globals: Rules::CURRENT.mark(&questions::globals_for(&code, &tools, tools_changed)),
+            globals: Rules::CURRENT.mark(&requests::globals_for(&code, &tools, tools_changed)),
             code,
             tools_changed,
             names_digest,
@@ -168,7 +168,7 @@ impl Machine {
         cell.usage.cpu = Duration::from_micros(self.ledger.cpu_microseconds);
         cell.slept = Duration::from_micros(self.ledger.slept_microseconds);
         cell.reopen(&policy.limits, Instant::now(), |call| {
-            questions::authorise(call, &tools, policy, &self.ledger)
+            requests::authorise_restored(call, &tools, policy, &self.ledger)
         });
         let has_replies = cell.has_replies();
         self.set_cell(cell, serial);
@@ -294,7 +294,7 @@ impl Machine {
         let (policy, slice) = (&self.runtime.policy, Slice::begin());
         let tools = self.control.tools();
         report::learn_shapes(cell, &tools);
-        let mut examiner = Examiner {
+        let mut handler = RequestHandler {
             tools,
             rules: guest.rules,
             policy,
@@ -316,16 +316,16 @@ impl Machine {
             match Request::parse(&message) {
                 None => break Outcome::Stopped(Stop::Crash),
                 Some(Request::Ready) => {}
-                Some(Request::Question { question, .. })
-                    if question.is_slow() && !Workers::is_current() =>
+                Some(Request::Immediate { request, .. })
+                    if request.is_slow() && !Workers::is_current() =>
                 {
                     guest.postponed = Some(message);
                     break Outcome::Preempted;
                 }
-                Some(Request::Question {
+                Some(Request::Immediate {
                     fingerprint,
-                    question,
-                }) => match examiner.answer(fingerprint, question) {
+                    request,
+                }) => match handler.answer(fingerprint, request) {
                     Ok((entry, json)) => {
                         self.journal.record(entry);
                         guest.answer(Some(json));
@@ -333,12 +333,12 @@ impl Machine {
                     Err(limit) => break Outcome::Stopped(Stop::Limit(limit)),
                 },
                 Some(Request::Cancel { number }) => {
-                    examiner.cell.cancel(number);
+                    handler.cell.cancel(number);
                     guest.answer(None);
                 }
-                Some(Request::Wait { until }) => break wait(examiner.cell, guest, until, true),
+                Some(Request::Wait { until }) => break wait(handler.cell, guest, until, true),
                 Some(Request::Sleep { until }) => {
-                    break wait(examiner.cell, guest, Some(until), false);
+                    break wait(handler.cell, guest, Some(until), false);
                 }
                 Some(Request::Done {
                     return_code,

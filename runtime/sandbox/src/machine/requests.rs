@@ -9,7 +9,7 @@ use toolcell_stubs::Arguments;
 
 use super::{
     cell::Cell,
-    protocol::{self, Question, Rules},
+    protocol::{self, Immediate, Rules},
 };
 use crate::{
     Call, Catalog, Hit, Limit, Policy, Query, Tool,
@@ -36,7 +36,7 @@ pub(super) fn globals_for<'a>(code: &'a str, tools: &'a Catalog, all: bool) -> V
     words
 }
 
-pub(super) struct Examiner<'a> {
+pub(super) struct RequestHandler<'a> {
     pub tools: Catalog,
     pub rules: Rules,
     pub policy: &'a Policy,
@@ -44,30 +44,30 @@ pub(super) struct Examiner<'a> {
     pub cell: &'a mut Cell,
 }
 
-impl Examiner<'_> {
+impl RequestHandler<'_> {
     /// The journal's entry and the guest's answer, or the limit that ends the cell.
     pub(super) fn answer(
         &mut self,
         fingerprint: u32,
-        question: Question<'_>,
+        request: Immediate<'_>,
     ) -> Result<(Entry, Arc<str>), Limit> {
-        if question.is_slow() {
+        if request.is_slow() {
             // Another thread takes over this worker's other scripts meanwhile.
-            return tokio::task::block_in_place(|| self.examine(fingerprint, question));
+            return tokio::task::block_in_place(|| self.answer_here(fingerprint, request));
         }
-        self.examine(fingerprint, question)
+        self.answer_here(fingerprint, request)
     }
 
-    fn examine(
+    fn answer_here(
         &mut self,
         fingerprint: u32,
-        question: Question<'_>,
+        request: Immediate<'_>,
     ) -> Result<(Entry, Arc<str>), Limit> {
-        let json = match question {
-            Question::Call { .. } if self.cell.accepted >= self.policy.limits.calls => {
+        let json = match request {
+            Immediate::Call { .. } if self.cell.accepted >= self.policy.limits.calls => {
                 return Err(Limit::Calls);
             }
-            Question::Call { name, arguments } => match self.call(name, arguments) {
+            Immediate::Call { name, arguments } => match self.call(name, arguments) {
                 Ok((number, tool, binding)) => {
                     return Ok((
                         Entry::Call {
@@ -80,16 +80,16 @@ impl Examiner<'_> {
                 }
                 Err(refusal) => refusal,
             },
-            Question::Oversized { bytes } => {
+            Immediate::Oversized { bytes } => {
                 let fact = format!("the input is {bytes} bytes");
                 self.refuse(Refusal::past(Limit::Input, &self.policy.limits, &fact))
             }
-            Question::Describe { name } => self.describe(name),
-            Question::Names => protocol::json(&self.tools.stubs().names().collect::<Vec<_>>()),
-            Question::Search { arguments } => self.search(arguments),
-            Question::Screen { name, code } => self.screen(name, code),
-            Question::Misfit { name, outline } => self.misfit(name, outline),
-            Question::Meant { name } => protocol::json(&self.tools.stubs().meant_by(name)),
+            Immediate::Describe { name } => self.describe(name),
+            Immediate::Names => protocol::json(&self.tools.stubs().names().collect::<Vec<_>>()),
+            Immediate::Search { arguments } => self.search(arguments),
+            Immediate::Screen { name, code } => self.screen(name, code),
+            Immediate::Misfit { name, outline } => self.misfit(name, outline),
+            Immediate::Meant { name } => protocol::json(&self.tools.stubs().meant_by(name)),
         };
         Ok((
             Entry::Answer {
@@ -204,7 +204,7 @@ impl Examiner<'_> {
 }
 
 /// Checks a restored call as a new one would be checked. Returns whether it needs approval.
-pub(super) fn authorise(
+pub(super) fn authorise_restored(
     call: &Call,
     tools: &Catalog,
     policy: &Policy,
