@@ -267,7 +267,8 @@ impl Charge {
         }
     }
 
-    fn record(&mut self, bytes: usize) {
+    /// As [`Charge::set`], but makes no room.
+    pub(crate) fn record(&mut self, bytes: usize) {
         let before = std::mem::replace(&mut self.bytes, bytes);
         if bytes > before {
             self.budget.bytes.fetch_add(bytes - before, Relaxed);

@@ -50,6 +50,12 @@ impl CellResult {
         format!("{}{}", self.additions.shapes, self.additions.writes)
     }
 
+    /// The memory that its output and value take.
+    pub(crate) fn output_bytes(&self) -> usize {
+        let value = self.value.as_ref().map_or(0, |value| value.get().len());
+        self.stdout.len() + self.stderr.len() + self.text.len() + self.additions.value.len() + value
+    }
+
     pub(crate) fn update_text(&mut self) {
         let (stdout, stderr) = self.model_streams();
         self.text = output_text(&stdout, &stderr, self.return_code.into());

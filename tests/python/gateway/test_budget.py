@@ -36,6 +36,13 @@ def test_idle_sessions_make_room_for_new_work(serve, store, policy):
     assert gateway.metric("restores_total") == 1
 
 
+def test_idle_sessions_give_up_what_they_printed(serve, policy):
+    gateway = serve("--policy", policy(runtime_memory_mib=64, output_kib=8192))
+    for _ in range(10):
+        assert Session(gateway).run("print('x' * 7_000_000)")["result"]["return_code"] == 0
+    assert gateway.metric("cached_containers") * 7_000_000 < 64 * MIB
+
+
 def test_idle_containers_make_room_for_new_work(serve, upstream, policy):
     gateway = serve("--policy", policy(runtime_memory_mib=64))
     for number in range(20):

@@ -179,3 +179,16 @@ async fn a_catalog_is_counted_once_for_all_its_sessions() {
     second.close();
     assert_eq!(runtime.stats().memory_bytes, 0);
 }
+
+#[tokio::test]
+async fn output_that_outlasts_the_instance_is_counted() {
+    for ending in ["pass", "await echo()", "import os; os._exit(1)"] {
+        let runtime = runtime("[limits]\noutput_kib = 8192\nlive_sessions = 1");
+        let (session, other) = (runtime.session(&catalog()), runtime.session(&catalog()));
+        let code = format!("print('x' * 6_000_000, flush=True)\n{ending}");
+        session.start(&code).await.unwrap();
+        printed(&other, "pass").await;
+        let counted = runtime.stats().memory_bytes;
+        assert!(counted > 6_000_000, "{counted} for {ending}");
+    }
+}

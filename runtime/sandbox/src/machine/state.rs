@@ -33,7 +33,7 @@ pub(crate) struct Machine {
     pub(super) me: Weak<Mutex<Machine>>,
     pub(super) journal: Journal,
     pub(super) ledger: Ledger,
-    /// For the journal, the calls' inputs and the last value, which stay when the guest goes.
+    /// For what stays when the guest goes: the journal, the calls' inputs and the output.
     charge: Charge,
     pub(super) guest: Option<Guest>,
     /// Dropped after the guest.
@@ -188,12 +188,20 @@ impl Machine {
     /// Charges the runtime for what the session holds beside its guest.
     pub(super) fn update_memory_charge(&mut self) -> Result<(), Error> {
         self.control.update_tools_charge();
+        let bytes = self.held_bytes();
+        self.charge.set(bytes)
+    }
+
+    fn held_bytes(&self) -> usize {
         let usage = (self.cell.as_ref().map(|cell| cell.usage))
             .or(self.last_result.as_ref().map(|result| result.usage));
         let inputs = usage.unwrap_or_default().input_bytes as usize;
-        let value = self.last_result.as_ref().and_then(|it| it.value.as_ref());
-        let value = value.map_or(0, |value| value.get().len());
-        self.charge.set(self.journal.weight() + inputs + value)
+        let hibernated = (self.cell.as_ref()).and_then(|cell| cell.hibernated_output.as_deref());
+        let results = self.last_result.iter().chain(hibernated);
+        let output: usize = results.map(CellResult::output_bytes).sum();
+        let killed =
+            (self.ledger.killed.as_ref()).map_or(0, |it| it.stdout.len() + it.stderr.len());
+        self.journal.weight() + inputs + output + killed
     }
 
     /// Gives up the guest, if the journal can bring it back.
@@ -206,6 +214,9 @@ impl Machine {
         if let Some(cell) = &mut self.cell {
             cell.hibernated_output = Some(Box::new(guest.take_output()));
         }
+        // The output has moved from the guest's charge to this one, so it needs no room.
+        let bytes = self.held_bytes();
+        self.charge.record(bytes);
         true
     }
 
@@ -316,6 +327,7 @@ impl Machine {
             return_code: result.return_code,
             limit: result.limit.map(|limit| limit.name().into()),
         });
+        let _ = self.update_memory_charge();
     }
 
     pub(super) fn unjournalled_result(&self) -> Option<CellResult> {
