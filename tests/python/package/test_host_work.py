@@ -60,3 +60,32 @@ async def test_saving_leaves_the_event_loop_free(runtime, method):
         here, everywhere = time.thread_time(), time.process_time()
         await getattr(session, method)()
         assert time.thread_time() - here < (time.process_time() - everywhere) / 2
+
+
+WIDE = {"properties": {f"p{n}": {"type": "string", "maxLength": n} for n in range(10_000)}}
+COSTLY = {
+    "a large schema": (WIDE, "await costly(x={})"),
+    "its documentation": (WIDE, "print(costly.__doc__[0])"),
+    "patterns": (
+        {"allOf": [{"pattern": f"^(aa|[^b]){{0,{800 + n}}}$"} for n in range(100)]},
+        "await costly(x='a')",
+    ),
+    "many checks of many items": (
+        {"items": {"allOf": [{"minimum": 0}] * 500}},
+        "await costly(x=[1] * 2000)",
+    ),
+}
+
+
+@pytest.mark.parametrize("work", COSTLY)
+async def test_a_costly_schema_leaves_the_event_loop_free(work):
+    schema, code = COSTLY[work]
+    costly = {"name": "costly", "input_schema": {"properties": {"x": schema}}}
+    costly["annotations"] = {"readOnlyHint": True}
+    # A runtime's only cell begins each step on the caller's thread.
+    with toolcell.Runtime().session([costly, ECHO]) as session:
+        step = await session.start(f"await echo()\n{code}")
+        here, everywhere = time.thread_time(), time.process_time()
+        step = await session.resume([step.calls[0].reply_json("1")])
+        assert time.thread_time() - here < (time.process_time() - everywhere) / 2
+        assert step.calls or printed(step.result)

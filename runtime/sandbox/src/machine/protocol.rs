@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use toolcell_checkpoint::{CellStart, ReplyKind};
 
 use super::marshal;
-use crate::{Limit, engine::Message};
+use crate::{Catalog, Limit, Tool, engine::Message};
 
 /// What a cell means. A stored cell replays under the rules that it ran under, so any change in
 /// what a script does, or in what its guest asks, needs a new number. `_toolcell/rules.py` lists them.
@@ -130,16 +130,28 @@ pub(super) enum Immediate<'a> {
 
 impl Immediate<'_> {
     /// Whether the answer may take much longer than a slice. The host's own work cannot be interrupted.
-    pub(super) fn is_slow(&self) -> bool {
-        match self {
-            Self::Call {
-                arguments: text, ..
-            }
-            | Self::Screen { code: text, .. } => text.len() > 1 << 16,
-            Self::Search { .. } | Self::Misfit { .. } | Self::Meant { .. } => true,
-            Self::Oversized { .. } | Self::Describe { .. } | Self::Names => false,
-        }
+    pub(super) fn is_slow(&self, tools: &Catalog) -> bool {
+        let (name, bytes) = match self {
+            Self::Call { name, arguments } => (name, arguments.len()),
+            Self::Screen { name, code } => (name, code.len()),
+            Self::Describe { name } => (name, 0),
+            Self::Search { .. } | Self::Misfit { .. } | Self::Meant { .. } => return true,
+            Self::Oversized { .. } | Self::Names => return false,
+        };
+        let stub = tools.stubs().get(name);
+        bytes > 1 << 16 || stub.is_some_and(|stub| has_costly_schema(stub.tool(), bytes))
     }
+}
+
+/// Whether reading the tool's schemas, or checking an input of this size, may outlast a slice.
+fn has_costly_schema(tool: &Tool, input_bytes: usize) -> bool {
+    let schema = tool.input_schema().get();
+    let output_bytes = tool.output_schema().map_or(0, |it| it.get().len());
+    schema.len() + output_bytes > 1 << 14
+        // Every part of a schema may apply to every value of the input.
+        || schema.len() * input_bytes > 1 << 24
+        // The first call compiles the patterns, and a short one can take milliseconds.
+        || (tool.validator_bytes() == 0 && schema.contains("\"pattern"))
 }
 
 impl<'a> Request<'a> {

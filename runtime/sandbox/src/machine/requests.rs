@@ -51,7 +51,7 @@ impl RequestHandler<'_> {
         fingerprint: u32,
         request: Immediate<'_>,
     ) -> Result<(Entry, Arc<str>), Limit> {
-        if request.is_slow() {
+        if request.is_slow(&self.tools) {
             // Another thread takes over this worker's other scripts meanwhile.
             return tokio::task::block_in_place(|| self.answer_here(fingerprint, request));
         }

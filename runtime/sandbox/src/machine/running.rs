@@ -317,7 +317,7 @@ impl Machine {
                 None => break Outcome::Stopped(Stop::Crash),
                 Some(Request::Ready) => {}
                 Some(Request::Immediate { request, .. })
-                    if request.is_slow() && !Workers::is_current() =>
+                    if !Workers::is_current() && request.is_slow(&handler.tools) =>
                 {
                     guest.postponed = Some(message);
                     break Outcome::Preempted;
