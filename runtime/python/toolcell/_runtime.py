@@ -12,7 +12,7 @@ from ._catalog import Catalog, Convention, Tools, as_catalog
 from ._driver import Approver
 from ._native import Call, CellResult, Policy, Step
 from ._operations import complete
-from ._session import Listener, Session
+from ._session import OnOutput, Session
 
 Audit: TypeAlias = str | os.PathLike[str] | Callable[[dict[str, Any]], object]
 
@@ -99,7 +99,7 @@ class Runtime:
         *,
         approve: Approver | None = None,
         convention: Convention | None = None,
-        on_output: Listener | None = None,
+        on_output: OnOutput | None = None,
         id: str | None = None,
     ) -> CellResult:
         """Runs one script in a fresh interpreter. Cancelling the task stops it and its tools.
@@ -124,7 +124,7 @@ class Runtime:
         *,
         approve: Approver | None = None,
         convention: Convention | None = None,
-        on_output: Listener | None = None,
+        on_output: OnOutput | None = None,
         id: str | None = None,
     ) -> CellResult:
         """As `run`, for code that is not async and for notebooks. Ctrl-C stops the script."""
@@ -139,7 +139,7 @@ class Runtime:
         tools: Tools | None = None,
         *,
         convention: Convention | None = None,
-        on_output: Listener | None = None,
+        on_output: OnOutput | None = None,
     ) -> Session:
         """An interpreter that keeps its state. It costs nothing until its first cell."""
         catalog = as_catalog(tools)
@@ -153,7 +153,7 @@ class Runtime:
         checkpoint: bytes | bytearray | memoryview,
         tools: Tools | None = None,
         *,
-        on_output: Listener | None = None,
+        on_output: OnOutput | None = None,
     ) -> tuple[Session, Step]:
         """Rebuilds a session from a checkpoint by replay, which calls no tool.
 

@@ -15,7 +15,7 @@ from ._errors import SessionError
 from ._native import CellResult, Reply, Step
 from ._operations import Done, complete
 
-Listener: TypeAlias = Callable[[Literal["stdout", "stderr"], str], object]
+OnOutput: TypeAlias = Callable[[Literal["stdout", "stderr"], str], object]
 
 
 class FileInfo(NamedTuple):
@@ -32,7 +32,7 @@ class Session:
     `start` and `resume` you answer the calls yourself.
     """
 
-    def __init__(self, native: _native.Session, tools: Catalog, on_output: Listener | None) -> None:
+    def __init__(self, native: _native.Session, tools: Catalog, on_output: OnOutput | None) -> None:
         self._native = native
         self._tools = tools
         self._on_output = on_output

@@ -13,7 +13,7 @@ pub(crate) struct Capture {
     total: u64,
 }
 
-/// How much of a stream a listener has been given.
+/// How much of a stream the `on_output` callback has been given.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Streamed {
     written: usize,
