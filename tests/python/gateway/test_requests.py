@@ -133,7 +133,7 @@ def test_fields_pass_through_to_anthropic(serve, upstream, stream):
     tools = [CODE, search, WEATHER | examples, LOOKUP | CACHED]
     extras = {
         "extra_body": {"novelty": [1]},
-        "extra_headers": {"anthropic-beta": "new-1,code-execution-2"},
+        "extra_headers": {"anthropic-beta": "new-1,code-execution-2,skills-2025-10-02"},
     }
     chat = Chat(serve(), tools, stream, system=[text("Be brief.") | CACHED], **extras)
     chat.say([IMAGE, text("Look.")])

@@ -13,8 +13,14 @@ use crate::ApiError;
 use crate::client::Client;
 use crate::wire::{Block, Event, Invalid, Kind, Message, Prompt, content};
 
-/// Betas for what the gateway does itself. They are not passed on.
-const OUR_BETAS: [&str; 3] = ["code-execution-", "mcp-client-", "message-threads-"];
+/// Betas for what the gateway does itself. They are not passed on. That of the Files API is, since
+/// a block may name a file that the upstream has.
+const OUR_BETAS: [&str; 4] = [
+    "code-execution-",
+    "mcp-client-",
+    "message-threads-",
+    "skills-",
+];
 
 pub(super) struct Messages;
 
