@@ -1,5 +1,6 @@
 //! A session's files. They outlive its processes, and go when the [`Folder`] is dropped.
 
+mod outputs;
 mod snapshots;
 
 use std::{
@@ -22,7 +23,9 @@ use crate::{
 pub(crate) const WORKING: &str = "scratch";
 pub(crate) const TEMPORARY: &str = "tmp";
 pub(crate) const SHARED_MEMORY: &str = "shm";
-pub(crate) const WRITABLE: [&str; 3] = [WORKING, TEMPORARY, SHARED_MEMORY];
+/// It holds `$INPUT_DIR` and `$OUTPUT_DIR`.
+pub(crate) const TRANSFERRED: &str = "files";
+pub(crate) const WRITABLE: [&str; 4] = [WORKING, TEMPORARY, SHARED_MEMORY, TRANSFERRED];
 
 const MOST_ENTRIES: usize = 10_000;
 const DEEPEST: usize = 64;
@@ -63,25 +66,26 @@ impl Folder {
         self.keeper.is_inherited()
     }
 
-    /// Puts a file at `names` in the working folder, if all files then fit in `quota`.
+    /// Puts a file at `names`, which start with one of the session's folders, if all files then fit in `quota`.
     pub fn write(&self, names: &[&str], contents: &[u8], quota: u64) -> io::Result<()> {
         let (name, parents) = names.split_last().ok_or(io::ErrorKind::IsADirectory)?;
         let replaced = self.open(names).and_then(|file| file.metadata());
         let freed = replaced.map_or(0, |it| it.len());
         let room = (quota + freed).checked_sub(contents.len() as u64);
-        let spare_entries = if freed > 0 { 0 } else { names.len() };
-        if names.len() > DEEPEST || !room.is_some_and(|room| self.fits_beside(room, spare_entries))
+        let spare_entries = if freed > 0 { 0 } else { parents.len() };
+        if parents.len() > DEEPEST
+            || !room.is_some_and(|room| self.fits_beside(room, spare_entries))
         {
             return Err(io::ErrorKind::QuotaExceeded.into());
         }
-        let mut folder = Directory::open(&self.path)?.writable_folder(WORKING)?;
+        let mut folder = Directory::open(&self.path)?;
         for parent in parents {
             folder = folder.make_folder(*parent)?;
         }
         folder.replace_file(*name)?.write_all(contents)
     }
 
-    /// Reads the regular file at `names` in the working folder, up to `most` bytes.
+    /// Reads the regular file at `names`, up to `most` bytes.
     pub fn read(&self, names: &[&str], most: u64) -> io::Result<Vec<u8>> {
         let mut contents = Vec::new();
         self.open(names)?.take(most).read_to_end(&mut contents)?;
@@ -90,7 +94,7 @@ impl Folder {
 
     fn open(&self, names: &[&str]) -> io::Result<fs::File> {
         let (name, parents) = names.split_last().ok_or(io::ErrorKind::IsADirectory)?;
-        let mut folder = Directory::open(&self.path)?.folder(WORKING)?;
+        let mut folder = Directory::open(&self.path)?;
         for parent in parents {
             folder = folder.folder(*parent)?;
         }

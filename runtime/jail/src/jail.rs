@@ -14,7 +14,7 @@ use serde_json::json;
 
 use crate::{
     Error, Folder, Layers, Limits, Python, Streams, Tree,
-    folder::{TEMPORARY, WORKING, WRITABLE},
+    folder::{TEMPORARY, TRANSFERRED, WORKING, WRITABLE},
     keeper::Keeper,
     lock, namespaces,
     procfs::Process,
@@ -214,6 +214,7 @@ impl Jail {
             "limit": limits.steps(shared.reserved_bytes, has_namespaces),
             "working": seen_at.join(WORKING).to_str(),
             "temporary": seen_at.join(TEMPORARY).to_str(),
+            "transferred": seen_at.join(TRANSFERRED).to_str(),
         });
         let ruleset = self.layers.landlock.as_ref().ok().map(|version| {
             let read_only: Vec<_> = read_only.iter().map(|name| path.join(name)).collect();

@@ -18,7 +18,7 @@ use libc::{
 use rustix::process::{getegid, geteuid};
 
 use crate::{
-    folder::{SHARED_MEMORY, TEMPORARY, WORKING},
+    folder::{SHARED_MEMORY, TEMPORARY, TRANSFERRED, WORKING},
     step::{Step, call},
     view::{DEVICES, View},
 };
@@ -75,7 +75,7 @@ pub(crate) fn server_steps(
     for (path, target) in LINKS {
         root.link(Path::new(path), Path::new(target));
     }
-    for folder in ["/scratch", "/tmp", "/dev/shm"] {
+    for folder in ["/scratch", "/tmp", "/dev/shm", "/files"] {
         root.folder(Path::new(folder));
     }
     for name in read_only_folders {
@@ -131,6 +131,7 @@ pub(crate) fn session_steps(
         (WORKING, "/scratch"),
         (TEMPORARY, "/tmp"),
         (SHARED_MEMORY, "/dev/shm"),
+        (TRANSFERRED, "/files"),
     ] {
         steps.push(bind(&inside.join(name), Path::new(place), MS_REC));
     }

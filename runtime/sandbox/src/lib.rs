@@ -83,7 +83,7 @@ pub use {
     budget::Reclaim,
     call::UNANSWERED,
     driver::{Action, Driver, Stage},
-    engine::JailInfo,
+    engine::{JailInfo, OutputFile},
     machine::Increment,
     rules::{Refusal, authorise, check_result, expiry},
     runtime::Reservation,

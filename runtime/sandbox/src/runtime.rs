@@ -138,6 +138,13 @@ impl Runtime {
         Ok((session, step))
     }
 
+    /// The first half of [`Runtime::restore`], for a caller that has folders to fill before
+    /// [`Session::replay_loaded`].
+    #[doc(hidden)]
+    pub async fn load(&self, checkpoint: &[u8], tools: &Catalog) -> Result<Session, Error> {
+        Session::load(&self.0, checkpoint, tools).await
+    }
+
     /// Restores a session and cancels it, with no replay until it is next used. An unfinished cell
     /// is rolled back, and the step has a cancelled result whether there was one or not.
     #[doc(hidden)]

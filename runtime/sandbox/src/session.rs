@@ -1,5 +1,7 @@
 //! The pull API: a handle that locks its [`Machine`] for each operation, and picks a thread for it.
 
+mod transfers;
+
 use std::{
     fmt,
     ops::{Deref, DerefMut},
@@ -86,7 +88,9 @@ impl Session {
         Ok(session)
     }
 
-    pub(crate) async fn replay_loaded(&self) -> Result<Step, Error> {
+    /// The second half of a restore.
+    #[doc(hidden)]
+    pub async fn replay_loaded(&self) -> Result<Step, Error> {
         let machine = self.lock().await?;
         let (mut machine, ()) = (machine.run(Thread::Worker, |it| it.restore().boxed())).await?;
         Ok(machine.take_step().unwrap_or_else(|_| Step {

@@ -10,7 +10,7 @@ import traceback
 import types
 from typing import Any, NoReturn
 
-from . import advice, calls, execution, host, loop, rules, source, streams
+from . import advice, calls, execution, folders, host, loop, rules, source, streams
 
 
 def serve() -> NoReturn:
@@ -35,6 +35,8 @@ def run(code_size: int, convention: str, tools: list[str], tools_changed: bool, 
     if tools_changed:
         calls.keep_only(tools)
     calls.define(tools)
+    if convention == "hosted":
+        folders.prepare_cell(source.cells[filename])
     streams.restore()
 
     script = execution.Execution(filename)

@@ -67,7 +67,7 @@ def supervise(
         for descriptor in descriptors:
             os.close(descriptor)
         listeners = socket.recv_fds(ours, 1, 1)[1] if rules.broker else []
-        folders = request["working"], request["temporary"]
+        folders = request["working"], request["temporary"], request["transferred"]
         brokers = {it: broker.Broker(it, rules.brokered, folders) for it in listeners}
         code = _watch(worker, reports, notifier, brokers, rules.host_end)
     except BaseException as error:

@@ -19,6 +19,7 @@ mod output;
 pub(crate) mod wasm;
 
 use std::{
+    io::Read,
     path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
@@ -91,6 +92,11 @@ pub(crate) trait Workspace: Send {
 
     /// The working folder, if it outlives instances. Otherwise a replay rebuilds it.
     fn files(&mut self) -> Option<&mut dyn Scratch>;
+
+    /// Where the host has the session's `/skills` and `/uploads`.
+    fn read_only_folders(&mut self) -> Result<[PathBuf; 2], Error> {
+        Err(Error::Engine("this needs the native engine".into()))
+    }
 
     /// The session's folders, if the journal must hold a copy of them.
     fn disk(&mut self) -> Option<&mut dyn Disk> {
@@ -173,7 +179,8 @@ pub(crate) trait Instance: Send {
     fn files(&mut self) -> &mut dyn Scratch;
 }
 
-/// A working folder as the host sees it. Paths are relative to it, and may be hostile.
+/// A working folder as the host sees it. Paths are relative to it or start with `/files/`, and may
+/// be hostile.
 pub(crate) trait Scratch {
     /// Writes a whole file and the folders above it, or changes nothing.
     fn put(&mut self, path: &str, contents: &[u8]) -> Result<(), Error>;
@@ -181,6 +188,20 @@ pub(crate) trait Scratch {
     fn get(&mut self, path: &str) -> Result<Vec<u8>, Error>;
 
     fn list(&mut self) -> Result<Vec<FileInfo>, Error>;
+
+    /// The first `most` files at the top of `/files/output`, by name.
+    fn take_outputs(&mut self, _most: usize) -> Result<Vec<OutputFile>, Error> {
+        Ok(Vec::new())
+    }
+}
+
+/// A file that a cell left in `$OUTPUT_DIR`.
+#[non_exhaustive]
+pub struct OutputFile {
+    /// One name, of the script's choosing.
+    pub name: String,
+    /// Reading may block.
+    pub contents: Box<dyn Read + Send + Sync>,
 }
 
 /// A scratch file.

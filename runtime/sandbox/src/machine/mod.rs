@@ -21,6 +21,7 @@ mod saving;
 mod state;
 #[cfg(test)]
 mod tests;
+mod transfers;
 mod waking;
 
 pub(crate) use control::Control;

@@ -30,8 +30,9 @@ class Inputs:
         # A script's threads cannot call tools during a command, just as between cells.
         with channel.turn:
             while self._wait(number, request, digest):
-                _, *command = channel.unread()
-                return_code, limit = self._shell.run(b"".join(command))
+                header, *command = channel.unread()
+                convention = host.scan(header.decode(), 0)[0][1]
+                return_code, limit = self._shell.run(b"".join(command), convention)
                 request, digest = f"done\n{return_code}\n{limit}".encode(), None
         parts = channel.unread()
         return len(parts[0]) if parts else 0

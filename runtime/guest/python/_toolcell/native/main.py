@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from .. import cell, host, startup, streams, values
+from .. import cell, folders, host, startup, streams, values
 from . import (
     archives,
     arrays,
@@ -79,7 +79,8 @@ def serve(descriptor: int) -> NoReturn:
     tempfile.tempdir = os.environ["TMPDIR"]
     # Without namespaces, the session's folders have the names that they have in the host.
     if (folder := os.path.dirname(tempfile.tempdir)) != "/":
-        paths.hide({folder + "/scratch": ".", folder + "/tmp": "$TMPDIR"})
+        paths.hide({folder + "/scratch": ".", folder + "/tmp": "$TMPDIR", folder: ".."})
+        folders.root = folder
     cell.serve()
 
 

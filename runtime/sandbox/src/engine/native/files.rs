@@ -6,7 +6,7 @@ use toolcell_jail::Folder;
 
 use crate::{
     Error,
-    engine::{FileInfo, Scratch},
+    engine::{FileInfo, OutputFile, Scratch},
 };
 
 pub(super) struct Files {
@@ -34,9 +34,19 @@ impl Scratch for Files {
             .map(|(path, size)| FileInfo { path, size });
         Ok(described.collect())
     }
+
+    fn take_outputs(&mut self, most: usize) -> Result<Vec<OutputFile>, Error> {
+        let taken = self.folder.take_outputs(most);
+        let taken = taken.map_err(|error| Error::Engine(error.to_string()))?;
+        let files = taken.into_iter();
+        Ok(Vec::from_iter(files.map(|(name, file)| OutputFile {
+            name,
+            contents: Box::new(file),
+        })))
+    }
 }
 
-/// The names that lead from the working folder, which is `/scratch`, to a file inside it.
+/// The names that lead from the root to a file in `/files`, or in the working folder, `/scratch`.
 fn names_in(path: &str) -> io::Result<Vec<&str>> {
     let mut names = Vec::from_iter((!path.starts_with('/')).then_some("scratch"));
     for name in path.split('/') {
@@ -46,10 +56,14 @@ fn names_in(path: &str) -> io::Result<Vec<&str>> {
             _ => names.push(name),
         }
     }
-    match names.split_first() {
-        Some((&"scratch", inside @ [_, ..])) if !path.contains('\0') => Ok(inside.to_vec()),
-        _ => Err(io::ErrorKind::InvalidInput.into()),
+    let top = match path.starts_with("/files/") {
+        true => "files",
+        false => "scratch",
+    };
+    if names.len() < 2 || names[0] != top || path.contains('\0') {
+        return Err(io::ErrorKind::InvalidInput.into());
     }
+    Ok(names)
 }
 
 /// In the same words as the wasm engine's.

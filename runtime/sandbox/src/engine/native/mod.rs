@@ -16,7 +16,7 @@ use toolcell_stubs::Platform;
 
 use super::{Engine, JailInfo, Workspace};
 use crate::{Error, Limit, Limits, limit::MIB};
-use workspace::{Jails, NativeWorkspace};
+use workspace::{Jails, NativeWorkspace, READ_ONLY_FOLDERS};
 
 /// The packages that the prompt names, if the Python has them.
 const NOTABLE: &str = "pandas numpy polars duckdb pyarrow scipy sklearn statsmodels sympy networkx \
@@ -44,7 +44,7 @@ pub(crate) fn start(
             .collect(),
         guest: "_toolcell.native.main".into(),
         preload: preload.to_vec(),
-        read_only_folders: Vec::new(),
+        read_only_folders: READ_ONLY_FOLDERS.map(Into::into).into(),
         most_sessions: limits.live_sessions,
     }));
     let jail = jails.get()?;

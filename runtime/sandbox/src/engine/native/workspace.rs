@@ -1,6 +1,6 @@
 //! A session's folder, and the instances that run in it.
 
-use std::{fmt::Display, io, sync::Arc, time::Duration};
+use std::{fmt::Display, io, path::PathBuf, sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use tokio::task::block_in_place;
@@ -10,11 +10,13 @@ use toolcell_jail::{Folder, Jail, Setup};
 use super::{files::Files, instance::Jailed};
 use crate::{
     Error, Limits,
-    engine::{Disk, FileInfo, Instance, Scratch, Workspace},
+    engine::{Disk, FileInfo, Instance, OutputFile, Scratch, Workspace},
     limit::MIB,
     sync::PerProcess,
     workers::Workers,
 };
+
+pub(super) const READ_ONLY_FOLDERS: [&str; 2] = ["skills", "uploads"];
 
 /// The runtime's jail. A fork of the host starts another, and leaves its parent's alone.
 pub(super) struct Jails {
@@ -95,6 +97,11 @@ impl Workspace for NativeWorkspace {
         Some(self)
     }
 
+    fn read_only_folders(&mut self) -> Result<[PathBuf; 2], Error> {
+        let folder = self.open()?.folder;
+        Ok(READ_ONLY_FOLDERS.map(|name| folder.path().join(name)))
+    }
+
     fn disk(&mut self) -> Option<&mut dyn Disk> {
         Some(self)
     }
@@ -127,6 +134,10 @@ impl Scratch for NativeWorkspace {
 
     fn list(&mut self) -> Result<Vec<FileInfo>, Error> {
         self.open()?.list()
+    }
+
+    fn take_outputs(&mut self, most: usize) -> Result<Vec<OutputFile>, Error> {
+        self.open()?.take_outputs(most)
     }
 }
 

@@ -21,7 +21,9 @@ use super::{
 };
 use crate::{
     Error, Limit,
-    engine::{Capture, CellLimits, Event, FileInfo, Instance, Meter, Parts, Scratch, Stop},
+    engine::{
+        Capture, CellLimits, Event, FileInfo, Instance, Meter, OutputFile, Parts, Scratch, Stop,
+    },
     lock,
     workers::Workers,
 };
@@ -199,6 +201,16 @@ impl Scratch for WasmInstance {
         let system = lock(&self.system);
         let files = system.files.tree.files();
         Ok(files.map(|(path, size)| FileInfo { path, size }).collect())
+    }
+
+    /// They are copied. The guest empties the folder itself, so that a replay does too.
+    fn take_outputs(&mut self, most: usize) -> Result<Vec<OutputFile>, Error> {
+        let system = lock(&self.system);
+        let files = system.files.tree.files_in("/files/output").take(most);
+        Ok(Vec::from_iter(files.map(|(name, contents)| OutputFile {
+            name: name.to_owned(),
+            contents: Box::new(std::io::Cursor::new(contents.to_vec())),
+        })))
     }
 }
 

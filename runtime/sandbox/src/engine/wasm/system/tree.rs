@@ -336,10 +336,14 @@ impl Tree {
         }
     }
 
-    /// The host's path for a file: relative, and inside the working folder.
+    /// The host's path for a file: inside the working folder, or else written from `/files/`.
     fn host_path(path: &str) -> Result<String, Errno> {
         let joined = join(WORKING_FOLDER, path)?;
-        let is_inside = joined.len() > WORKING_FOLDER.len() && is_within(&joined, WORKING_FOLDER);
+        let top = match path.starts_with("/files/") {
+            true => "/files",
+            false => WORKING_FOLDER,
+        };
+        let is_inside = joined.len() > top.len() && is_within(&joined, top);
         if is_inside && !path.contains('\0') {
             Ok(joined)
         } else {
@@ -397,6 +401,17 @@ impl Tree {
                 )
             })
         })
+    }
+
+    /// The names and contents of the files at the top of a folder, in order.
+    pub(crate) fn files_in<'a>(
+        &'a self,
+        folder: &'a str,
+    ) -> impl Iterator<Item = (&'a str, &'a [u8])> {
+        let next = move |name: &str| self.entry_after(folder, name);
+        std::iter::successors(next(""), move |(name, _)| next(name))
+            .filter(|(_, status)| status.kind == Kind::File)
+            .map(|(name, status)| (name, self.contents(status.node)))
     }
 
     fn changed(&mut self, node: u64) -> &mut Node {

@@ -1,0 +1,32 @@
+//! How the gateway's uploads, skills and generated files enter and leave a session.
+//!
+//! `_toolcell/folders.py` gives scripts the variables that name these folders.
+
+use std::path::PathBuf;
+
+use futures::FutureExt;
+
+use super::Session;
+use crate::{Error, engine::OutputFile};
+
+#[doc(hidden)]
+impl Session {
+    /// Puts a file in `$INPUT_DIR`, between cells.
+    pub async fn write_input(&self, name: &str, contents: &[u8]) -> Result<(), Error> {
+        let path = format!("/files/input/{name}");
+        self.write_file(&path, contents).await
+    }
+
+    /// The first `most` files, by name, that the last cell left at the top of `$OUTPUT_DIR`.
+    pub async fn take_outputs(&self, most: usize) -> Result<Vec<OutputFile>, Error> {
+        self.retry_on_worker(move |machine| machine.take_outputs(most).boxed())
+            .await
+    }
+
+    /// Where the host has `/skills` and `/uploads` of a native session. The caller fills them, and
+    /// must do so again after a restore, since no checkpoint holds them.
+    pub async fn read_only_folders(&self) -> Result<[PathBuf; 2], Error> {
+        self.retry_on_worker(|machine| async { machine.read_only_folders().map(Some) }.boxed())
+            .await
+    }
+}
