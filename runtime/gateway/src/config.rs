@@ -11,6 +11,10 @@ use toolcell_json::Object;
 
 use crate::Error;
 
+const MODEL_TURNS: u32 = 10;
+/// Work with bash and the editor takes many small steps: the service has made 32 in one response.
+const NATIVE_MODEL_TURNS: u32 = 100;
+
 /// The gateway's settings. A TOML file has the same keys.
 // Not `Debug`: it holds secrets.
 #[derive(Clone, Deserialize)]
@@ -72,8 +76,13 @@ pub struct Config {
     pub container_ttl_seconds: u32,
     /// How many idle containers stay in memory. The others are read back from the store.
     pub cached_containers: u32,
-    /// Model turns in one request, after which it stops with `pause_turn`.
+    /// Model turns in one request, after which it stops with `pause_turn`. On the native engine,
+    /// the default counts as 100.
     pub max_model_turns: u32,
+    /// Whether a flag or a file gave `max_model_turns`, which may equal the default.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub has_own_turn_limit: bool,
     /// The largest request body.
     pub max_body_mib: u32,
     /// Requests in progress, past which new ones get 529.
@@ -111,7 +120,8 @@ impl Default for Config {
             audit: None,
             container_ttl_seconds: 24 * 60 * 60,
             cached_containers: 10_000,
-            max_model_turns: 10,
+            max_model_turns: MODEL_TURNS,
+            has_own_turn_limit: false,
             max_body_mib: 32,
             max_concurrent_requests: 1024,
             shutdown_seconds: 30,
@@ -122,7 +132,7 @@ impl Default for Config {
 impl Config {
     /// Reads settings from TOML. Keys that are absent keep their defaults.
     pub fn from_toml(text: &str) -> Result<Self, Error> {
-        toml::from_str(text).map_err(|error| {
+        let config: Self = toml::from_str(text).map_err(|error| {
             // The error's own rendering quotes the line, and its message the value: either may be a key.
             let before = error
                 .span()
@@ -139,7 +149,19 @@ impl Config {
                 "line {}: {reason}",
                 before.matches('\n').count() + 1
             ))
+        })?;
+        let keys: toml::Table = toml::from_str(text).unwrap_or_default();
+        Ok(Self {
+            has_own_turn_limit: keys.contains_key("max_model_turns"),
+            ..config
         })
+    }
+
+    pub(crate) fn model_turns(&self, is_native: bool) -> u32 {
+        match self.max_model_turns {
+            MODEL_TURNS if is_native && !self.has_own_turn_limit => NATIVE_MODEL_TURNS,
+            given => given,
+        }
     }
 
     pub(crate) fn upstream_defaults(&self) -> Result<Object, Error> {

@@ -43,16 +43,18 @@ impl Gateway {
         let location = Location::of(config.store.as_deref())?;
         let objects = Objects::open(config.file_store.as_deref(), &location).await?;
         let pool = database::connect(&location).await?;
+        let blobs = Blobs::new(pool.clone(), objects, config.file_quota_mib);
+        let files = Files::new(blobs.clone(), config.file_ttl_seconds);
+        let skills = Skills::new(blobs.clone(), &config.skills).await?;
+        let storage = (files.clone(), skills.clone());
         let containers = Containers::new(
             &config,
-            pool.clone(),
+            pool,
+            storage,
             runtime.clone(),
             metrics.clone(),
             approvals,
         );
-        let blobs = Blobs::new(pool, objects, config.file_quota_mib);
-        let files = Files::new(blobs.clone(), config.file_ttl_seconds);
-        let skills = Skills::new(blobs.clone(), &config.skills).await?;
         Ok(Self {
             config,
             runtime,

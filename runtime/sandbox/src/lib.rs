@@ -84,7 +84,7 @@ pub use {
     call::UNANSWERED,
     driver::{Action, Driver, Stage},
     engine::{JailInfo, OutputFile},
-    machine::Increment,
+    machine::{Increment, add_note},
     rules::{Refusal, authorise, check_result, expiry},
     runtime::Reservation,
     text::{NO_OUTPUT, output_text},

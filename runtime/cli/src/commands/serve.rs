@@ -127,7 +127,7 @@ pub(crate) struct Args {
     /// How many idle containers stay in memory [default: 10000]
     #[arg(long, env = "TOOLCELL_CACHED_CONTAINERS", value_name = "N")]
     cached_containers: Option<u32>,
-    /// Model turns in one request before pause_turn [default: 10]
+    /// Model turns in one request before pause_turn [default: 10, or 100 on native]
     #[arg(long, env = "TOOLCELL_MAX_MODEL_TURNS", value_name = "N")]
     max_model_turns: Option<u32>,
     /// The largest request body [default: 32]
@@ -184,6 +184,7 @@ impl Args {
             .config
             .as_deref()
             .map_or_else(|| Ok(Config::default()), read_config)?;
+        config.has_own_turn_limit |= self.max_model_turns.is_some();
         macro_rules! prefer_given {
             ($($setting:ident),*) => {$(
                 if let Some(value) = self.$setting {

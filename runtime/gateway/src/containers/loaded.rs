@@ -21,6 +21,8 @@ pub(super) struct Loaded {
     pub(super) only_copy: Option<i64>,
     /// A commit that the store failed to take, kept because the only copy cannot go back.
     pub(super) failed_commit: Option<Commit>,
+    /// The skills that the session's folder has. `None` if filling it failed.
+    pub(super) skill_versions: Option<Vec<String>>,
     pub(super) tools_digest: String,
     pub(super) cached_tools: Option<AnyCached>,
     pub(super) cell_span: Span,

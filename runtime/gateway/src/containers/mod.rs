@@ -18,10 +18,10 @@ use std::time::Duration;
 use toolcell::Runtime;
 
 use cache::Cache;
-pub(crate) use container::{Container, IfInterrupted};
+pub(crate) use container::{Container, Generated, IfInterrupted};
 use shared::Shared;
 use state::now;
-pub(crate) use state::{StoredPending, read_stored};
+pub(crate) use state::{ChosenSkill, StoredPending, Upload, read_stored};
 use store::Store;
 
 use crate::approvals::Approvals;
@@ -29,6 +29,7 @@ use crate::catalogs::Catalogs;
 use crate::database::Pool;
 use crate::ids::is_id;
 use crate::metrics::Metrics;
+use crate::storage::{Files, Skills};
 use crate::{ApiError, Config, blocking, ids};
 
 pub(crate) struct Containers(Arc<Shared>);
@@ -37,6 +38,7 @@ impl Containers {
     pub(crate) fn new(
         config: &Config,
         pool: Pool,
+        (files, skills): (Files, Skills),
         runtime: Runtime,
         metrics: Arc<Metrics>,
         approvals: Approvals,
@@ -44,6 +46,8 @@ impl Containers {
         let time_to_live = Duration::from_secs(config.container_ttl_seconds.into());
         let shared = Arc::new(Shared {
             store: Store::new(pool),
+            files,
+            skills,
             cache: Cache::new(config.cached_containers as usize, time_to_live),
             catalogs: Catalogs::new(runtime.clone()),
             runtime,

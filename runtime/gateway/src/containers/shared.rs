@@ -11,9 +11,12 @@ use super::store::Store;
 use crate::approvals::Approvals;
 use crate::catalogs::Catalogs;
 use crate::metrics::Metrics;
+use crate::storage::{Files, Skills};
 
 pub(super) struct Shared {
     pub(super) store: Store,
+    pub(super) files: Files,
+    pub(super) skills: Skills,
     pub(super) cache: Cache,
     pub(super) catalogs: Catalogs,
     pub(super) runtime: Runtime,

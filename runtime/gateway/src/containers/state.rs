@@ -35,6 +35,30 @@ pub(super) struct State {
     pub(super) displaced: Vec<String>,
     /// The request that made the latest commit.
     pub(super) last_request: String,
+    /// Those that the session has been given.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) uploads: Vec<Upload>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) skills: Vec<ChosenSkill>,
+}
+
+/// A file in `$INPUT_DIR`.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Upload {
+    pub(crate) file_id: String,
+    pub(crate) name: String,
+    pub(crate) size: u64,
+    /// Whether the session has only a link, to a read-only copy that is not in its journal.
+    pub(crate) is_linked: bool,
+}
+
+/// An item of `container.skills`, as requests and responses have it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ChosenSkill {
+    #[serde(rename = "type")]
+    pub(crate) kind: String,
+    pub(crate) skill_id: String,
+    pub(crate) version: String,
 }
 
 /// Where the sessions API has stored the calls that its latest response lists as pending.

@@ -4,15 +4,15 @@ use futures::future::join_all;
 use toolcell::Policy;
 use toolcell_json::{Object, object};
 
-use super::server_tools::ServerTool;
+use super::server_tools::{ServerTool, bash, editor};
 use super::toolset::Toolset;
 use crate::approvals::{Approver, REFUSED};
 use crate::ids;
 use crate::upstream::ModelTurn;
 use crate::wire::{Block, Call, Kind};
 
-/// Sub-tools of the hosted service, which a model may call from habit.
-const SUB_TOOLS: [&str; 2] = ["bash_code_execution", "text_editor_code_execution"];
+/// A model may call these from habit where they are not offered.
+const SUB_TOOLS: [&str; 2] = [bash::NAME, editor::NAME];
 const MALFORMED: &str = "The arguments were not a valid JSON object. Call the tool again.";
 const NOT_RUN: &str =
     "Not run, because another call in this turn was refused. Call the tool again.";
@@ -124,16 +124,17 @@ fn for_client(
             Err(format!("`{name}` has been removed, and cannot be called."))
         }
         Some(ServerTool::Mcp) => Ok(tools.mcp[name].tool_use(&input.ok_or(MALFORMED)?)),
-        Some(_) => {
+        Some(tool) => {
             // With no input it gets an `invalid_tool_input` result, which the model can act on.
             let input = input.or(turn_is_whole.then(Object::default));
-            Ok(Block::ours(object! {
+            let mut call = object! {
                 "type": "server_tool_use",
                 "id": ids::random("srvtoolu_"),
                 "name": name,
                 "input": input.ok_or(MALFORMED)?,
-                "caller": direct,
-            }))
+            };
+            call.set_some("caller", (!tool.is_sub_tool()).then_some(direct));
+            Ok(Block::ours(call))
         }
         None if SUB_TOOLS.contains(&name.as_str()) && !tools.has(name) => Err(format!(
             "There is no `{name}` here. Use Python in code_execution, if you have that tool."

@@ -11,15 +11,11 @@ use super::server_tools::code::{self, Answers};
 use super::tool_changes::is_change;
 use super::transcript::Transcript;
 use crate::ids;
-use crate::wire::{Block, Call, Invalid, Kind, Message, Read, Role};
+use crate::wire::{Block, Call, Fields, Invalid, Kind, Message, Read, Role};
 
 const MAX_MESSAGES: usize = 100_000;
 const MAX_OPEN_CALLS: usize = 256;
-const NOT_OFFERED: [&str; 3] = [
-    "container_upload",
-    "bash_code_execution_tool_result",
-    "text_editor_code_execution_tool_result",
-];
+const MAX_UPLOADS: usize = 500;
 /// What a client brings back when it puts a whole response in its history. A request has no place for them.
 const RESPONSE_FIELDS: [&str; 12] = [
     "container",
@@ -41,12 +37,16 @@ pub(super) struct History {
     pub(super) transcript: Transcript,
     /// The results for a paused script that the history ends with.
     pub(super) answers: Answers,
-    /// The ids of the code execution calls since the user's last words.
+    /// The ids of the calls that ran in the container since the user's last words.
     cells: Vec<String>,
     /// The tools that searches found, ours or the client's.
     pub(super) references: IndexSet<String>,
     /// The blocks by which system messages add and remove tools.
     pub(super) tool_changes: Vec<Block>,
+    /// The files that `container_upload` blocks name.
+    pub(super) uploads: IndexSet<String>,
+    /// How many of those the model has had a turn since.
+    pub(super) earlier_uploads: usize,
 }
 
 #[derive(Default)]
@@ -109,6 +109,7 @@ impl Reader {
                 }
                 self.history.answers.clear();
                 self.last_assistant = index;
+                self.history.earlier_uploads = self.history.uploads.len();
             }
             Role::User => self.answering |= !self.unanswered.is_empty(),
         }
@@ -120,9 +121,7 @@ impl Reader {
                         .extend(block.as_call().map(|call| call.id.clone()));
                     transcript.add_assistant(block.clone())
                 }
-                kind if NOT_OFFERED.contains(&kind) => Err(Invalid::new(format!(
-                    "this gateway does not offer `{kind}`"
-                ))),
+                "container_upload" => self.read_upload(message.role, block),
                 _ if message.role == Role::User => self.read_user_block(block),
                 _ => self.read_assistant_block(block),
             };
@@ -131,6 +130,26 @@ impl Reader {
         let others = message.other_fields(&RESPONSE_FIELDS);
         self.history.transcript.add_fields(message.role, others);
         Ok(())
+    }
+
+    fn read_upload(&mut self, role: Role, block: &Block) -> Result<(), Invalid> {
+        let id: String = block.fields().required("file_id")?;
+        if !id.starts_with("file_") {
+            let reason = "a `container_upload` takes the id of a file, which starts with `file_`";
+            return Err(Invalid::new(reason).at("file_id"));
+        }
+        let history = &mut self.history;
+        history.uploads.insert(id);
+        if history.uploads.len() > MAX_UPLOADS {
+            return Err(Invalid::new(format!(
+                "at most {MAX_UPLOADS} files may be uploaded"
+            )));
+        }
+        if role == Role::User {
+            return self.read_user_block(block);
+        }
+        history.earlier_uploads = history.uploads.len();
+        self.read_assistant_block(block)
     }
 
     fn read_assistant_block(&mut self, block: &Block) -> Result<(), Invalid> {
@@ -169,7 +188,7 @@ impl Reader {
         let from_script = script.is_some() || id.starts_with(ids::PROGRAMMATIC);
         if from_script {
             self.script_calls.insert(id.clone());
-        } else if ServerTool::called_by(block) == Some(ServerTool::Code) {
+        } else if ServerTool::called_by(block).is_some_and(ServerTool::runs_in_container) {
             self.history.cells.push(id.clone());
         }
         Ok(from_script)

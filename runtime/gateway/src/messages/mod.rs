@@ -1,7 +1,7 @@
 //! The Messages API: server tools for the client, ordinary tools for the model.
 //!
-//! What the model is sent is a function of the request's tools and history alone. That keeps the
-//! prompt's prefix stable from turn to turn, and lets any replica serve any request.
+//! What the model is sent is a function of the request and of the files and skills that it names.
+//! That keeps the prompt's prefix stable from turn to turn, and lets any replica serve any request.
 
 mod attachments;
 mod attempts;
@@ -14,6 +14,7 @@ mod request;
 mod responder;
 mod retries;
 mod server_tools;
+mod supplies;
 mod tool_changes;
 mod tool_rules;
 mod toolset;
@@ -36,6 +37,7 @@ use crate::gateway::Gateway;
 use crate::wire::Invalid;
 use prompt::Prompts;
 use responder::Responder;
+use supplies::Supplies;
 use toolset::Toolset;
 
 /// How often a request is tried in all, if other processes keep changing its container first.
@@ -72,8 +74,9 @@ pub(crate) async fn count_tokens(
 ) -> Result<(Object, bool), ApiError> {
     let upstream = gateway.upstream()?;
     let tools = checked_tools(gateway, &request).await?;
+    let supplies = Supplies::resolve(gateway, client, &request, &tools, None).await?;
     let prompts = Prompts::new(&gateway.config, &request, &tools);
-    let prompt = prompts.build(request.history.transcript).await?;
+    let prompt = supplies.describe(prompts.build(request.history.transcript).await?, &tools);
     let prompt = attachments::inline(gateway, &client.owner, prompt).await?;
     upstream.count_tokens(prompt, client).await
 }

@@ -7,6 +7,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 use toolcell_json::{Object, object};
 
+use super::server_tools::ServerTool;
 use crate::upstream::Progress;
 use crate::wire::{Block, Delta, Kind, Summary};
 use crate::{ApiError, ids};
@@ -198,10 +199,11 @@ fn split(block: &Block) -> (Object, Vec<Object>) {
         ),
         kind if kind.as_call().is_some_and(|call| call.script.is_none()) => {
             let input = fields.raw("input").map_or("{}", RawValue::get);
-            (
-                start.with("input", &object! {}),
-                vec![object! {"type": "input_json_delta", "partial_json": input}],
-            )
+            let opens_empty = ServerTool::called_by(block).is_some_and(ServerTool::is_sub_tool);
+            let parts = opens_empty.then_some("").into_iter().chain([input]);
+            let deltas =
+                parts.map(|part| object! {"type": "input_json_delta", "partial_json": part});
+            (start.with("input", &object! {}), deltas.collect())
         }
         _ => (start, Vec::new()),
     }

@@ -7,12 +7,14 @@ use toolcell_json::{Object, compact, object, to_text};
 
 use super::history::History;
 use super::server_tools::mcp::NamedServer;
+use crate::containers::ChosenSkill;
 use crate::error::parse;
 use crate::wire::{Fields, Invalid, Parameters, Read, ToolChoice};
 use crate::{ApiError, ids};
 
 /// The first API version that has no sampling parameters.
 const WITHOUT_SAMPLING: &str = "2026-10-21";
+const MAX_SKILLS: usize = 20;
 
 pub(crate) struct Request {
     pub(super) parameters: Parameters,
@@ -40,6 +42,7 @@ pub(super) struct UnreadTools {
 #[derive(Default)]
 pub(super) struct ContainerParams {
     pub(super) id: Option<String>,
+    pub(super) skills: Option<Vec<ChosenSkill>>,
     /// Fields that the gateway does not act on. The response's `container` repeats them.
     pub(super) others: Object,
 }
@@ -139,13 +142,28 @@ impl Read for ContainerParams {
         } else {
             Object::read(json)?
         };
-        if !fields.or_default::<Vec<Object>>("skills")?.is_empty() {
-            return Err(Invalid::new("this gateway does not offer skills").at("skills"));
+        let skills: Option<Vec<ChosenSkill>> = fields.optional("skills")?;
+        if skills.as_ref().is_some_and(|it| it.len() > MAX_SKILLS) {
+            let reason = format!("at most {MAX_SKILLS} skills are allowed");
+            return Err(Invalid::new(reason).at("skills"));
         }
         fields.drop_nulls();
         Ok(Self {
             id: fields.optional("id")?,
+            skills,
             others: fields.without(&["id", "skills", "expires_at"]),
+        })
+    }
+}
+
+impl Read for ChosenSkill {
+    fn read(json: &RawValue) -> Result<Self, Invalid> {
+        let fields = Object::read(json)?;
+        let version: Option<String> = fields.optional("version")?;
+        Ok(Self {
+            kind: fields.required("type")?,
+            skill_id: fields.required("skill_id")?,
+            version: version.unwrap_or_else(|| "latest".into()),
         })
     }
 }

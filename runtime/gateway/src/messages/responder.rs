@@ -9,7 +9,8 @@ use super::output::{Draft, Output, Recipient};
 use super::prompt::Prompts;
 use super::request::Request;
 use super::server_tools::code::{self, Answers, Outcome};
-use super::server_tools::{ServerTool, mcp};
+use super::server_tools::{ServerTool, bash, editor, mcp};
+use super::supplies::Supplies;
 use super::toolset::Toolset;
 use super::transcript::Transcript;
 use super::{attachments, calls, retries};
@@ -44,6 +45,7 @@ pub(super) struct Responder<'a> {
     recipient: &'a Recipient,
     approver: Approver,
     transcript: Transcript,
+    supplies: Supplies,
     output: Output<'a>,
     container: Option<Container<'a>>,
     /// Whether the response holds the outcome of something that must not run again.
@@ -72,6 +74,7 @@ impl<'a> Responder<'a> {
                 client.is_runner,
             ),
             transcript: request.history.transcript.clone(),
+            supplies: Supplies::default(),
             output: Output::new(recipient, &request.parameters.model),
             container: None,
             has_effects: false,
@@ -137,13 +140,15 @@ impl<'a> Responder<'a> {
                 "messages: these results are for a script, but none is running in the history",
             ));
         }
+        Box::pin(self.supply_container()).await?;
+        let is_native = self.gateway.runtime.jail().is_some();
         let mut turns = 0;
         let ending = loop {
             let ending = if self.transcript.open_call().is_some() {
-                self.run_server_tool(answers.take()).await?
-            } else if turns < self.gateway.config.max_model_turns {
+                Box::pin(self.run_server_tool(answers.take())).await?
+            } else if turns < self.gateway.config.model_turns(is_native) {
                 turns += 1;
-                self.take_turn().await?
+                Box::pin(self.take_turn()).await?
             } else {
                 Some(stop("pause_turn"))
             };
@@ -152,6 +157,26 @@ impl<'a> Responder<'a> {
             }
         };
         self.end(ending).await
+    }
+
+    /// Gives the container the request's uploads and skills, and makes one for them if need be.
+    async fn supply_container(&mut self) -> Result<(), ApiError> {
+        let (tools, container) = (self.tools, self.container.as_ref());
+        let supplies =
+            Supplies::resolve(self.gateway, self.client, self.request, tools, container).await?;
+        let is_needed = tools.runs_code() && !supplies.is_empty();
+        if is_needed || self.container.is_some() {
+            let container = self.container().await;
+            supplies.give_to(container);
+            // One that has a session gets them before its next cell, which may save a replay.
+            if is_needed && !container.has_session() {
+                let scripts = tools.for_scripts();
+                container.load(scripts.catalog, scripts.digest).await?;
+                container.place_supplies().await?;
+            }
+        }
+        self.supplies = supplies;
+        Ok(())
     }
 
     /// Runs the first open call. Returns how the response ends, if the call waits for the client.
@@ -187,6 +212,14 @@ impl<'a> Responder<'a> {
                 )
                 .await?
             }
+            ServerTool::Bash => {
+                bash::run(self.container().await, tools.for_scripts(), &id, &block).await?
+            }
+            ServerTool::Editor => {
+                let most_bytes = gateway.runtime.policy().limits.output_kib << 10;
+                let container = self.container().await;
+                editor::run(container, tools.for_scripts(), &id, &block, most_bytes).await?
+            }
             ServerTool::Code => {
                 let container = self.container().await;
                 match code::run(container, tools.for_scripts(), &id, &block, answers).await? {
@@ -219,7 +252,7 @@ impl<'a> Responder<'a> {
             if let Some(correction) = &passing {
                 transcript.add_assistant(Block::carrying(correction))?;
             }
-            let turn = self.ask_model(transcript).await?;
+            let turn = self.ask_any_model(transcript).await?;
             // Some servers report a plain stop for a turn that made calls.
             let stop_reason = turn.summary.stop_reason.as_deref().unwrap_or("end_turn");
             let is_whole = matches!(stop_reason, "tool_use" | "end_turn");
@@ -272,9 +305,21 @@ impl<'a> Responder<'a> {
         )))
     }
 
+    /// A picture that the editor has shown would otherwise end the conversation, if the model
+    /// takes none or cannot read that one.
+    async fn ask_any_model(&mut self, transcript: Transcript) -> Result<ModelTurn, ApiError> {
+        let error = match self.ask_model(transcript.clone()).await {
+            Err(error) if error.status() == 400 || error.message.contains("image") => error,
+            outcome => return outcome,
+        };
+        self.ask_model(transcript.without_pictures().ok_or(error)?)
+            .await
+    }
+
     async fn ask_model(&mut self, transcript: Transcript) -> Result<ModelTurn, ApiError> {
         let prompts = Prompts::new(&self.gateway.config, self.request, self.tools);
         let prompt = prompts.build(transcript).await?;
+        let prompt = self.supplies.describe(prompt, self.tools);
         let prompt = attachments::inline(self.gateway, &self.client.owner, prompt).await?;
         let is_streamed = self.recipient.events.is_some();
         let progress = is_streamed.then_some(&mut self.output as &mut dyn Progress);
@@ -316,6 +361,10 @@ impl<'a> Responder<'a> {
             container.renew();
             let mut described =
                 object! {"id": container.id(), "expires_at": container.expires_at()};
+            described.set_some(
+                "skills",
+                Some(container.skills()).filter(|it| !it.is_empty()),
+            );
             described.extend(self.request.container.others.clone());
             ending.set_some("container", container.has_session().then_some(described));
         }

@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use toolcell::{Catalog, Convention, Policy, Reservation, Runtime};
-use toolcell_json::{object, to_text};
+use toolcell_json::{Object, object, to_text};
 use toolcell_mcp::McpServers;
 
 use super::code_tools::CodeTools;
 use super::request::UnreadTools;
 use super::server_tools::mcp::{self, McpTool};
-use super::server_tools::{ServerTool, code};
+use super::server_tools::{ServerTool, bash, code, editor};
 use super::tool_changes::Changes;
 use super::tool_rules;
 use crate::catalogs::Cached;
@@ -39,6 +39,8 @@ pub(super) struct Toolset {
     /// The tools that we run, by the name that the model knows.
     pub(super) server_tools: HashMap<String, ServerTool>,
     pub(super) mcp: HashMap<String, McpTool>,
+    /// Whether the tools' descriptions tell of `$INPUT_DIR` and `$OUTPUT_DIR`.
+    pub(super) explains_folders: bool,
     /// The `caller.type` of a script's calls, if any tool takes them.
     caller_version: Option<&'static str>,
     pub(super) changes: Changes,
@@ -147,12 +149,17 @@ impl Toolset {
         policy.access(name, read_only, destructive).needs_approval
     }
 
+    pub(super) fn runs_code(&self) -> bool {
+        self.server_tools.contains_key(code::NAME)
+    }
+
     pub(super) fn for_scripts(&self) -> code::Tools<'_> {
         code::Tools {
             catalog: &self.catalog,
             digest: &self.digest,
             caller_version: self.caller_version,
-            may_start: self.server_tools.contains_key(code::NAME),
+            may_start: self.runs_code(),
+            has_sub_tools: self.server_tools.values().any(|tool| tool.is_sub_tool()),
         }
     }
 
@@ -214,7 +221,45 @@ impl Toolset {
         entries
             .iter()
             .for_each(|entry| tools.declare(entry, policy));
+        tools.declare_container(entries, settings.runtime);
         Ok(tools)
+    }
+
+    /// Adds the folders to the description of code execution, and its sub-tools after it.
+    fn declare_container(&mut self, entries: &[Tool], runtime: &Runtime) {
+        let at = self.declared.iter().position(|it| it.name == code::NAME);
+        // With tools for scripts, a wasm prompt keeps the bytes that prompt caches already have.
+        self.explains_folders = runtime.jail().is_some() || self.caller_version.is_none();
+        let Some(at) = at.filter(|_| self.runs_code() && self.explains_folders) else {
+            return;
+        };
+        let cell = self.declared[at].clone();
+        let description = format!("{}\n{}", cell.description.trim_end(), code::FOLDERS);
+        let described = |fields: Object| fields.with("description", &description);
+        let mut shown = vec![cell.edit(|fields| described(fields.without(&["cache_control"])))];
+
+        let is_python_only = entries.iter().any(|entry| entry.kind == code::PYTHON_ONLY);
+        if let Some(jail) = runtime.jail().filter(|_| !is_python_only) {
+            let temporary = match jail.namespaces {
+                Ok(()) => "/tmp",
+                Err(_) => "$TMPDIR (there is no /tmp)",
+            };
+            for (tool, definition) in [
+                (ServerTool::Bash, bash::definition(temporary)),
+                (ServerTool::Editor, editor::definition(temporary)),
+            ] {
+                // A client's own tool keeps its name.
+                if self.names.insert(definition.name.clone()) {
+                    self.server_tools.insert(definition.name.clone(), tool);
+                    self.shown.insert(definition.name.clone());
+                    shown.push(definition);
+                }
+            }
+        }
+        if let Some(last) = shown.last_mut() {
+            last.take_cache_control(&cell);
+        }
+        self.declared.splice(at..=at, shown);
     }
 
     /// Checks an entry, and records its name and whether we run it.

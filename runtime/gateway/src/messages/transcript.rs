@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use toolcell_json::{Object, object};
 
 use super::server_tools::search::{self, Search};
-use super::server_tools::{self, ServerTool, mcp};
+use super::server_tools::{self, ServerTool, editor, mcp};
 use crate::ids;
 use crate::wire::{Block, Call, Fields, Invalid, Kind, Message, Role, ToolResult};
 
@@ -215,6 +215,21 @@ impl Transcript {
     /// Whether it ends with the user's words, with no results beside them.
     pub(super) fn ends_with_user(&self) -> bool {
         !self.current.user.is_empty() && self.current.results.is_empty()
+    }
+
+    /// A copy with words in place of the pictures that our tools gave. `None` if there are none.
+    pub(super) fn without_pictures(&self) -> Option<Self> {
+        let (mut copy, mut has_pictures) = (self.clone(), false);
+        let earlier = copy.earlier.iter_mut().map(Arc::make_mut);
+        let results = earlier
+            .chain([&mut copy.current])
+            .flat_map(|it| &mut it.results);
+        for result in results.filter(|result| result.is_ours) {
+            if let Some(block) = editor::without_picture(&result.block) {
+                (result.block, has_pictures) = (block, true);
+            }
+        }
+        has_pictures.then_some(copy)
     }
 
     pub(super) fn current(&self) -> &Exchange {

@@ -124,7 +124,6 @@ impl Files {
     }
 
     /// Stores a file that a script made. Only these can be downloaded.
-    #[expect(dead_code, reason = "code execution does not use it yet")]
     pub(crate) async fn add_generated(
         &self,
         owner: &str,

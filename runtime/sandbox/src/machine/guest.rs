@@ -181,6 +181,7 @@ pub(super) fn limit_note(limit: Limit, runtime: &Resources) -> String {
     format!("limit {limit}: {advice}")
 }
 
-pub(super) fn add_note(stderr: &mut String, note: &str) {
+/// Adds a line of toolcell's own to a cell's stderr.
+pub fn add_note(stderr: &mut String, note: &str) {
     add_lines(stderr, &format!("toolcell: {note}\n"));
 }

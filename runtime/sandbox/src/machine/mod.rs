@@ -25,6 +25,7 @@ mod transfers;
 mod waking;
 
 pub(crate) use control::Control;
+pub use guest::add_note;
 pub(crate) use running::random_bytes;
 pub use saving::Increment;
 pub(crate) use saving::Series;

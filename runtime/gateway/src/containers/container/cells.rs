@@ -25,6 +25,7 @@ impl Container<'_> {
         code: &str,
         is_command: bool,
     ) -> Result<&Step, ApiError> {
+        Box::pin(self.place_supplies()).await?;
         let (before, interrupted) = (self.begin_change(), self.place.interrupted.clone());
         let (session, span) = (&self.loaded().session, cell_span(cell));
         let running = async {

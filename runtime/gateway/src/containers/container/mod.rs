@@ -4,7 +4,9 @@ mod approvals;
 mod cells;
 mod commit;
 mod files;
+mod outputs;
 mod restore;
+mod supplies;
 
 use std::time::Duration;
 
@@ -16,9 +18,11 @@ use super::aliases;
 use super::cache::Place;
 use super::loaded::Loaded;
 use super::shared::Shared;
-use super::state::{State, StoredPending, now, read_stored, time_since};
+use super::state::{State, StoredPending, Upload, now, read_stored, time_since};
 use crate::ApiError;
 use crate::approvals::Approver;
+use crate::storage::SkillVersion;
+pub(crate) use outputs::Generated;
 
 pub(crate) struct Container<'a> {
     shared: &'a Shared,
@@ -31,6 +35,9 @@ pub(crate) struct Container<'a> {
     version: i64,
     expires_at: i64,
     state: State,
+    /// What the request wants the session to have.
+    wanted_uploads: Vec<Upload>,
+    wanted_skills: Vec<SkillVersion>,
     remembered: Option<String>,
     /// Whether the store has a response for the request.
     has_response: bool,
@@ -82,6 +89,8 @@ impl<'a> Container<'a> {
                 created_at: now(),
                 ..State::default()
             },
+            wanted_uploads: Vec::new(),
+            wanted_skills: Vec::new(),
             remembered: None,
             has_response: false,
             new_aliases: Vec::new(),

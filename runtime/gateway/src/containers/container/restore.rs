@@ -52,7 +52,8 @@ impl Container<'_> {
             }
             return Ok(None);
         }
-        let (session, mut step, version, loss) = match self.restore(tools, if_interrupted).await? {
+        let restored = Box::pin(self.restore(tools, if_interrupted)).await?;
+        let (session, mut step, version, loss) = match restored {
             Restored::Replayed(session, step) => (session, Some(step), Some(self.version), None),
             Restored::Cancelled(session, step) => (session, Some(step), None, None),
             Restored::Lost(reason) => (self.start_anew(tools), None, None, Some(reason)),
@@ -60,6 +61,8 @@ impl Container<'_> {
         };
         session.set_owner(&self.id, &self.owner);
         let refused = step.as_mut().map(|step| hide_refused(&self.state, step));
+        // Only a replay has filled the session's folders.
+        let skill_versions = version.map_or_else(Vec::new, |_| self.wanted_versions());
         *self.loaded = Some(Loaded {
             session,
             step,
@@ -67,6 +70,7 @@ impl Container<'_> {
             version,
             only_copy: None,
             failed_commit: None,
+            skill_versions: Some(skill_versions),
             tools_digest: tools_digest.to_owned(),
             cached_tools: shared.catalogs.hold(tools_digest),
             cell_span: self.waiting_cell().map_or_else(Span::none, cell_span),
@@ -79,6 +83,7 @@ impl Container<'_> {
         self.state = State {
             created_at: self.state.created_at,
             journal_from: Some(self.version + 1),
+            skills: std::mem::take(&mut self.state.skills),
             ..State::default()
         };
         self.shared.runtime.session(tools)
@@ -109,11 +114,21 @@ impl Container<'_> {
                 tokio::time::sleep(REPLAY_BEFORE_CANCEL).await;
             }
         };
+        let replay = async {
+            let session = match runtime.load(&checkpoint, tools).await {
+                Ok(session) => session,
+                Err(error) => return Ok(Err(error)),
+            };
+            // Boxed, like the other large futures on this path: a debug build would overflow its stack.
+            Box::pin(self.refill(&session)).await?;
+            let step = session.replay_loaded().await;
+            Ok::<_, ApiError>(step.map(|step| (session, step)))
+        };
         // Dropping a restore stops its replay.
         let replayed = tokio::select! {
             biased;
             () = interrupted => None,
-            replayed = runtime.restore(&checkpoint, tools) => Some(replayed),
+            replayed = replay => Some(replayed?),
         };
         let restored = match (replayed, if_interrupted) {
             (Some(replayed), _) => replayed.map(|(session, mut step)| {

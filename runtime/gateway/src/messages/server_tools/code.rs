@@ -5,7 +5,7 @@ use toolcell::{Call, Catalog, CellResult, Limit};
 use toolcell_json::{Object, object};
 
 use super::failure::Failure;
-use crate::containers::Container;
+use crate::containers::{Container, Generated};
 use crate::wire::{self, Block, Fields, Invalid, Tool};
 use crate::{ApiError, ids};
 
@@ -14,6 +14,12 @@ pub(super) const RESULT: &str = "code_execution_tool_result";
 /// Starts the id of a container that the Messages API made.
 pub(crate) const CONTAINER: &str = "container_";
 
+/// What a model is told of the folders, where no sub-tool tells it.
+pub(crate) const FOLDERS: &str = "Uploads are in the folder os.environ[\"INPUT_DIR\"]. To give the \
+    user a file, write it in os.environ[\"OUTPUT_DIR\"], which is new and empty for each run.";
+
+/// The one version that has no sub-tools.
+pub(crate) const PYTHON_ONLY: &str = "code_execution_20250522";
 const CALLER_2025: &str = "code_execution_20250825";
 pub(crate) const CALLER_2026: &str = "code_execution_20260120";
 /// The versions that `allowed_callers` may name.
@@ -29,6 +35,7 @@ pub(crate) struct Tools<'a> {
     pub(crate) caller_version: Option<&'static str>,
     /// False if the request does not offer this tool, though a paused script may still go on.
     pub(crate) may_start: bool,
+    pub(crate) has_sub_tools: bool,
 }
 
 pub(crate) enum Outcome {
@@ -39,7 +46,7 @@ pub(crate) enum Outcome {
 }
 
 pub(crate) fn is_version(kind: &str) -> bool {
-    kind == "code_execution_20250522" || CALLERS.contains(&kind)
+    kind == PYTHON_ONLY || CALLERS.contains(&kind)
 }
 
 /// An entry's `allowed_callers`, less `direct`.
@@ -126,8 +133,8 @@ pub(crate) async fn run(
     } else {
         return failed("invalid_tool_input");
     };
-    if let Some(result) = &step.result {
-        return finished(Printed::of(result).content());
+    if let Some(printed) = step.result.as_ref().map(Printed::of) {
+        return finished(printed.content(NAME, &container.store_outputs().await?));
     }
     let caller = object! {"type": tools.caller_version.unwrap_or(CALLER_2026), "tool_id": id};
     let calls = step.pending.iter().map(|call| tool_use(call, &caller));
@@ -184,15 +191,15 @@ fn tool_use(call: &Call, caller: &Object) -> Block {
     Block::ours(block)
 }
 
-/// The content of the result of a script that ran.
-struct Printed {
+/// The content of the result of a script or a command that ran.
+pub(super) struct Printed {
     stdout: String,
     stderr: String,
     return_code: i64,
 }
 
 impl Printed {
-    fn of(result: &CellResult) -> Self {
+    pub(super) fn of(result: &CellResult) -> Self {
         // The service reports a call that timed out as that one line, and as a success.
         let timeout = result
             .stderr
@@ -214,7 +221,7 @@ impl Printed {
         }
     }
 
-    fn read(content: &Object) -> Result<Self, Invalid> {
+    pub(super) fn read(content: &Object) -> Result<Self, Invalid> {
         Ok(Self {
             stdout: content.or_default("stdout")?,
             stderr: content.or_default("stderr")?,
@@ -222,17 +229,22 @@ impl Printed {
         })
     }
 
-    fn content(&self) -> Object {
+    /// `tool` is the name of the tool that ran.
+    pub(super) fn content(mut self, tool: &str, generated: &Generated) -> Object {
+        for note in &generated.notes {
+            toolcell::add_note(&mut self.stderr, note);
+        }
+        let file = |id: &String| object! {"type": format!("{tool}_output"), "file_id": id};
         object! {
-            "type": "code_execution_result",
+            "type": format!("{tool}_result"),
             "stdout": self.stdout,
             "stderr": self.stderr,
             "return_code": self.return_code,
-            "content": [(); 0],
+            "content": Vec::from_iter(generated.file_ids.iter().map(file)),
         }
     }
 
-    fn for_model(&self, id: &str) -> Block {
+    pub(super) fn for_model(&self, id: &str) -> Block {
         let text = toolcell::output_text(&self.stdout, &self.stderr, self.return_code);
         Block::tool_result(id, &text, self.return_code != 0)
     }

@@ -1,7 +1,9 @@
 //! The tools that the gateway runs itself. Each has one file, with its definition for the model,
 //! its `run`, and its result as the client gets it and as the model reads it.
 
+pub(super) mod bash;
 pub(super) mod code;
+pub(super) mod editor;
 mod failure;
 pub(super) mod mcp;
 pub(super) mod search;
@@ -15,6 +17,8 @@ use search::Search;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum ServerTool {
     Code,
+    Bash,
+    Editor,
     Search(Search),
     Mcp,
 }
@@ -32,10 +36,21 @@ impl ServerTool {
     pub(super) fn called_by(block: &Block) -> Option<Self> {
         match &**block {
             Kind::ServerToolUse(call) if call.name == code::NAME => Some(Self::Code),
+            Kind::ServerToolUse(call) if call.name == bash::NAME => Some(Self::Bash),
+            Kind::ServerToolUse(call) if call.name == editor::NAME => Some(Self::Editor),
             Kind::ServerToolUse(call) => Search::named(&call.name).map(Self::Search),
             Kind::McpToolUse { .. } => Some(Self::Mcp),
             _ => None,
         }
+    }
+
+    /// Whether it comes with code execution, and has no entry of its own in `tools`.
+    pub(super) fn is_sub_tool(self) -> bool {
+        matches!(self, Self::Bash | Self::Editor)
+    }
+
+    pub(super) fn runs_in_container(self) -> bool {
+        self == Self::Code || self.is_sub_tool()
     }
 
     /// Whether a call must not run twice, so that its result is stored.
@@ -43,12 +58,12 @@ impl ServerTool {
         !matches!(self, Self::Search(_))
     }
 
-    /// The ordinary tool that the model is shown. An MCP server's tools are ordinary already.
+    /// The ordinary tool that the model is shown for an entry. An MCP server's tools are ordinary already.
     pub(super) fn definition(self, catalog: &Catalog) -> Option<Tool> {
         match self {
             Self::Code => Some(code::definition(catalog)),
             Self::Search(search) => Some(search.definition()),
-            Self::Mcp => None,
+            Self::Bash | Self::Editor | Self::Mcp => None,
         }
     }
 }
@@ -70,6 +85,8 @@ pub(super) fn result_for_model(block: &Block) -> Result<Option<(&str, Block)>, I
     };
     let for_model = match name.as_str() {
         code::RESULT => code::result_for_model,
+        bash::RESULT => bash::result_for_model,
+        editor::RESULT => editor::result_for_model,
         search::RESULT => search::result_for_model,
         mcp::RESULT => mcp::result_for_model,
         _ => return Ok(None),

@@ -171,6 +171,7 @@ impl Offer {
         Ok(Toolset {
             names: first.names,
             declared: first.declared,
+            explains_folders: first.explains_folders,
             deferred: first.deferred,
             changes,
             ..now

@@ -51,7 +51,6 @@ impl Skills {
     }
 
     /// The version that an item of a request's `container.skills` stands for.
-    #[expect(dead_code, reason = "code execution does not use it yet")]
     pub(crate) async fn resolve(
         &self,
         owner: &str,
@@ -91,7 +90,6 @@ impl Skills {
     }
 
     /// Writes the files of a version into `folder`, which nothing else may have written to.
-    #[expect(dead_code, reason = "code execution does not use it yet")]
     pub(crate) async fn unpack(
         &self,
         version: &SkillVersion,
