@@ -92,6 +92,17 @@ def test_an_upload_is_placed_once_under_a_name_of_its_own(serve, upstream, engin
     assert first_words(upstream.requests[-1]) == first_words(upstream.requests[0])
 
 
+def test_an_upload_is_placed_even_if_the_model_runs_nothing(serve, upstream, engine):
+    gateway = serve(*engine)
+    work, given = Work(gateway, upstream), upload(gateway, "late", b"1")
+    work.run(code(FOLDERS))
+    upstream.play([text("Noted.")])
+    work.say([given])
+    sdk(gateway).files.delete(given["file_id"])
+    work.messages.clear()
+    assert work.run(code("print(os.listdir(IN))"))[0].stdout == "['late']\n"
+
+
 def test_uploads_that_are_refused(serve, upstream, policy):
     gateway = serve("--policy", policy(scratch_mib=1))
     theirs = upload(gateway, "a", b"a", key="other-key")

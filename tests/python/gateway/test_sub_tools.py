@@ -183,6 +183,7 @@ def test_the_editor_says_what_is_wrong_and_changes_nothing(work):
         (edit("create", "f", file_text="y" * 2**20), invalid, "limit code"),
         (edit("create", "/usr/bin/x", file_text="y"), invalid, "/usr/bin/x"),
         (edit("create", "$OUTPUT_DIR/x", file_text="y"), invalid, "`cp` with bash"),
+        (edit("view", "$OUTPUT_DIR/x"), missing, "handed to the user"),
         (edit("view", "pipe"), invalid, "not a regular file"),
         (edit("view", "binary"), invalid, "NUL"),
         (edit("view", "a\0b"), invalid, "null byte"),

@@ -64,6 +64,7 @@ async def test_a_command_starts_afresh_whatever_came_before(session):
         ("cat <<'END'\n$é \"'\\\nEND", "$é \"'\\\n", 0),
         ("absent-program", "", 127),
         ("kill -9 $$", "", 137),
+        ("echo a; kill 0", "a\n", 143),
         ("sleep 600 & echo left", "left\n", 0),
         ("python -c 'print(6 * 7)'", "42\n", 0),
         pytest.param(f"x={'a' * 200_000}; echo ${{#x}}", "200000\n", 0, id="long"),

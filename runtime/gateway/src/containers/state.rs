@@ -20,6 +20,8 @@ pub(super) struct State {
     /// The journal outgrew its budget: the session lasts only as long as the process that has it.
     pub(super) journal_full: bool,
     pub(super) has_run: bool,
+    /// A session was lost, and no result has told the model yet.
+    pub(super) has_untold_loss: bool,
     /// The cell that is waiting for results.
     pub(super) cell: Option<String>,
     /// When each pending call was handed out.

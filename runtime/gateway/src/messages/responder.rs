@@ -168,10 +168,17 @@ impl<'a> Responder<'a> {
         if is_needed || self.container.is_some() {
             let container = self.container().await;
             supplies.give_to(container);
-            // One that has a session gets them before its next cell, which may save a replay.
-            if is_needed && !container.has_session() {
+            // Otherwise the next cell places them, which may save a replay.
+            let is_due = !container.has_session() || container.lacks_uploads();
+            if is_needed && is_due && container.waiting_cell().is_none() {
                 let scripts = tools.for_scripts();
-                container.load(scripts.catalog, scripts.digest).await?;
+                if container
+                    .load(scripts.catalog, scripts.digest)
+                    .await?
+                    .is_some()
+                {
+                    container.postpone_loss();
+                }
                 container.place_supplies().await?;
             }
         }

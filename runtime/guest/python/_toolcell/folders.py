@@ -49,6 +49,8 @@ def _empty(folder: str) -> None:
 
 def _link_large_uploads(folder: str) -> None:
     """The host keeps those in a read-only folder, which is in neither the quota nor the journal."""
+    # Without namespaces, the folder has another path after each restore.
+    uploads = "../../uploads" if root else "/uploads"
     for entry in list(os.scandir(f"{root}/uploads")):
         with contextlib.suppress(FileExistsError):
-            os.symlink(f"../../uploads/{entry.name}", os.path.join(folder, entry.name))
+            os.symlink(f"{uploads}/{entry.name}", os.path.join(folder, entry.name))

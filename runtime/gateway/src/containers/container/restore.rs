@@ -32,8 +32,16 @@ impl Container<'_> {
         tools: &Catalog,
         tools_digest: &str,
     ) -> Result<Option<&'static str>, ApiError> {
-        self.load_or(IfInterrupted::Retry, tools, tools_digest)
-            .await
+        let loss = self
+            .load_or(IfInterrupted::Retry, tools, tools_digest)
+            .await?;
+        let was_lost_earlier = std::mem::take(&mut self.state.has_untold_loss);
+        Ok(loss.or(was_lost_earlier.then_some("it was lost earlier")))
+    }
+
+    /// Makes the next [`Self::load`] report a loss, for a caller that has no result to put it in.
+    pub(crate) fn postpone_loss(&mut self) {
+        self.state.has_untold_loss = true;
     }
 
     pub(crate) async fn load_or(

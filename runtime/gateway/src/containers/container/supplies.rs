@@ -35,6 +35,14 @@ impl Container<'_> {
         self.wanted_uploads = uploads.to_vec();
     }
 
+    pub(crate) fn lacks_uploads(&self) -> bool {
+        !self.wanted_uploads.iter().all(|it| self.has_upload(it))
+    }
+
+    fn has_upload(&self, upload: &Upload) -> bool {
+        (self.state.uploads.iter()).any(|placed| placed.file_id == upload.file_id)
+    }
+
     pub(super) fn wanted_versions(&self) -> Vec<String> {
         self.wanted_skills.iter().map(|it| it.id.clone()).collect()
     }
@@ -50,8 +58,7 @@ impl Container<'_> {
             self.loaded().skill_versions = wanted;
         }
         for mut upload in std::mem::take(&mut self.wanted_uploads) {
-            let is_placed = |placed: &Upload| placed.file_id == upload.file_id;
-            if !self.state.uploads.iter().any(is_placed)
+            if !self.has_upload(&upload)
                 && let Some(file) = self.file_of(&upload).await?
             {
                 upload.is_linked = !self.copy(&upload, &file).await?;

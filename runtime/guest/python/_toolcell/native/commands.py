@@ -32,7 +32,8 @@ class Shell:
         # An argument could hold only 128 KiB. This also leaves the command an empty stdin.
         arguments = ["bash", "-c", 'eval "$(cat)"']
         try:
-            bash = Popen(arguments, stdin=PIPE, cwd=self._folder, env=environment)
+            # In a group of its own, so that `kill 0` spares the interpreter.
+            bash = Popen(arguments, stdin=PIPE, cwd=self._folder, env=environment, process_group=0)
         except OSError as error:
             print(f"toolcell: cannot start bash: {error.strerror}.", file=sys.stderr)
             return _NOT_FOUND, ""

@@ -5,6 +5,7 @@ A request is a command that starts with `MARK`. `server_tools/editor.rs` is the 
 
 import base64
 import difflib
+import errno
 import io
 import json
 import os
@@ -14,6 +15,8 @@ from typing import Any, BinaryIO
 
 MARK = b"#!editor\n"
 
+# The host takes the first file by name, and a background job may be writing others.
+_REPLY = "\x01"
 _CONTEXT_LINES = 3
 _LARGEST_EDITED_BYTES = 16 << 20
 # 5 MB in base64, which is the most that Anthropic's API takes for an image.
@@ -39,9 +42,7 @@ def serve(command: bytes, folder: str, environment: dict[str, str]) -> None:
         reason = error.strerror if isinstance(error, OSError) else error
         is_missing = isinstance(error, FileNotFoundError)
         result = {"type": "refusal", "is_missing": is_missing, "message": f"{given}: {reason}"}
-    with open(
-        os.path.join(environment["OUTPUT_DIR"], "result.json"), "w", encoding="ascii"
-    ) as file:
+    with open(os.path.join(environment["OUTPUT_DIR"], _REPLY), "w", encoding="ascii") as file:
         json.dump(result, file)
 
 
@@ -49,11 +50,14 @@ def _run(request: dict[str, Any], path: str, output_folder: str) -> Result:
     # Opening a pipe would wait for its other end.
     if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
         raise _Refusal("it is not a regular file")
+    if os.path.realpath(path).startswith(os.path.realpath(output_folder) + "/"):
+        if request["command"] == "create":
+            raise _Refusal("write it elsewhere, then `cp` with bash to hand it over")
+        reason = "what was left there has been handed to the user. Keep a copy elsewhere to open it"
+        raise FileNotFoundError(errno.ENOENT, reason)
     if request["command"] == "view":
         first, last = request["view_range"]
         return _view(path, first, last, request["most_bytes"])
-    if os.path.realpath(path).startswith(os.path.realpath(output_folder) + "/"):
-        raise _Refusal("$OUTPUT_DIR is new for each command. Write elsewhere, then `cp` with bash")
     if request["command"] == "create":
         return _create(path, request["file_text"])
     return _replace(path, request["old_str"], request["new_str"], request["most_bytes"])
