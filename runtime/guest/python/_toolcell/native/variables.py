@@ -14,6 +14,9 @@ _DEPTH = 2
 def digest() -> int:
     scope = getattr(sys.modules.get("__main__"), "__dict__", {})
     values = list(scope.values())[-_NEWEST_VARIABLES:]
+    # Python keeps a counter there, which starting bash raises. A replay starts no command.
+    if (registry := scope.get("__warningregistry__")) is not None:
+        values = [value for value in values if value is not registry]
     # Threads may define variables in any order. Every session has the same hash seed.
     return hash(frozenset(_sample(value, _DEPTH) for value in values))
 
