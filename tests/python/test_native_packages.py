@@ -66,6 +66,8 @@ ARGUMENTS = {
         ["city", "n", "x"],
     ],
     "table.iloc[1]": {"city": "b", "n": 2, "x": None},
+    "table.groupby('n').size()": [{"n": 1, "value": 1}, {"n": 2, "value": 1}],
+    "table[['n']].describe().head(1)": [{"index": "count", "n": 2}],
 }
 
 

@@ -37,7 +37,9 @@ def _from_pandas(value: Any, pandas: Any) -> Any:
     if value is pandas.NA or value is pandas.NaT:
         return None
     if isinstance(value, pandas.DataFrame):
-        # An index with a name, as after `groupby`, is data.
+        # An index is data if it has a name, as after `groupby`, or is text, as after `describe`.
+        if value.index.names == [None] and value.index.inferred_type == "string":
+            value = value.rename_axis("index")
         named = [name for name in value.index.names if name is not None and name not in value]
         table = value.reset_index(named) if named else value
         if not table.columns.is_unique:
@@ -46,7 +48,12 @@ def _from_pandas(value: Any, pandas: Any) -> Any:
         return [dict(zip(table.columns, row, strict=True)) for row in zip(*columns, strict=True)]
     if isinstance(value, pandas.Series):
         has_names = value.index.inferred_type in ("string", "categorical") and value.index.is_unique
-        return dict(zip(value.index, _items(value), strict=True)) if has_names else _items(value)
+        if has_names:
+            return dict(zip(value.index, _items(value), strict=True))
+        if any(name is not None for name in value.index.names):
+            has_own_name = value.name is not None and value.name not in value.index.names
+            return _from_pandas(value.to_frame(value.name if has_own_name else "value"), pandas)
+        return _items(value)
     if isinstance(value, pandas.Period | pandas.Interval):
         return str(value)
     if isinstance(value, datetime.timedelta) and hasattr(value, "isoformat"):
