@@ -12,10 +12,10 @@ from typing import Any, Protocol
 
 from . import errors, host, tracebacks, versions
 
-# Calls leave when the loop goes idle. A loop that stays busy lets them out after this many turns,
+# Calls leave when the loop goes idle. A loop that stays busy lets them out after this many passes,
 # and after twice as many each time that nothing comes back.
-_FEWEST_BUSY_TURNS = 64
-_MOST_BUSY_TURNS = 8192
+_FEWEST_BUSY_PASSES = 64
+_MOST_BUSY_PASSES = 8192
 
 # A nested run starts other ready tasks on top of its own stack, and they may nest in turn. Past
 # this depth it holds them back.
@@ -37,8 +37,8 @@ class Loop(asyncio.BaseEventLoop):
 
     def __init__(self) -> None:
         self.unanswered: dict[int, asyncio.Future[tuple[str, Any]]] = {}
-        self._busy_turns = 0
-        self._patience = _FEWEST_BUSY_TURNS
+        self._busy_passes = 0
+        self._patience = _FEWEST_BUSY_PASSES
         self._depth = 0
         self._held: list[asyncio.Handle] = []
         self.abandoned: weakref.WeakSet[asyncio.Task[Any]] = weakref.WeakSet()
@@ -87,14 +87,14 @@ class Loop(asyncio.BaseEventLoop):
         self._depth += 1
         try:
             while not finished():
-                self._turn()
+                self._one_pass()
         finally:
             self._depth -= 1
             self._awaited = outer_awaited
             _swap_current_task(self, outer_task)
             events._set_running_loop(outer_loop)
 
-    def _turn(self) -> None:
+    def _one_pass(self) -> None:
         ready, timers = self._ready, self._scheduled
         while timers and timers[0]._cancelled:
             heapq.heappop(timers)._scheduled = False
@@ -104,9 +104,9 @@ class Loop(asyncio.BaseEventLoop):
         if not ready:
             self._idle(float(timers[0]._when) if timers else None)
         elif self.unanswered:
-            self._busy_turns += 1
-            if self._busy_turns >= self._patience:
-                self._patience = min(2 * self._patience, _MOST_BUSY_TURNS)
+            self._busy_passes += 1
+            if self._busy_passes >= self._patience:
+                self._patience = min(2 * self._patience, _MOST_BUSY_PASSES)
                 self._wait("0")
 
         if timers:
@@ -141,12 +141,12 @@ class Loop(asyncio.BaseEventLoop):
 
     def _wait(self, until: str) -> None:
         """Sends the calls made so far. Returns on a reply, or when the clock reads `until`."""
-        self._busy_turns = 0
+        self._busy_passes = 0
         for number, kind, size in host.request("wait\n" + until):
             self._deliver(number, host.announced_reply(kind, size))
 
     def _deliver(self, number: int, reply: tuple[str, Any]) -> None:
-        self._patience = _FEWEST_BUSY_TURNS
+        self._patience = _FEWEST_BUSY_PASSES
         future = self.unanswered.pop(number, None)
         if future is not None and not future.done():
             future.set_result(reply)

@@ -69,10 +69,10 @@ class NativeLoop(Loop, asyncio.SelectorEventLoop):
             and super().has_only_the_caller()
         )
 
-    def _turn(self) -> None:
+    def _one_pass(self) -> None:
         if self._ready and self._has_other_sources():
             self._poll(0)
-        super()._turn()
+        super()._one_pass()
 
     def _idle(self, until: float | None) -> None:
         can_ask_host = channel.is_open() or bool(self.unanswered)
@@ -105,7 +105,7 @@ class NativeLoop(Loop, asyncio.SelectorEventLoop):
         return bool(events)
 
     def _wait(self, until: str) -> None:
-        self._busy_turns = 0
+        self._busy_passes = 0
         if not _fetching.acquire(blocking=False):
             self._collect()
             return
