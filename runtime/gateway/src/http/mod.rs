@@ -62,8 +62,15 @@ impl Server {
             .map(|key| ids::digest([key.as_str()]))
             .collect();
         let permits = Arc::new(Semaphore::new(config.max_concurrent_requests as usize));
-        let gateway =
-            Arc::new(Gateway::new(config, runtime, upstream.map(Upstream::Http), mcp).await?);
+        let gateway = Arc::new(
+            Gateway::new(
+                config,
+                runtime,
+                upstream.map(|http| Upstream::Http(Box::new(http))),
+                mcp,
+            )
+            .await?,
+        );
         Ok(Self {
             listener,
             address,

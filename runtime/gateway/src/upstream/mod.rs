@@ -40,7 +40,7 @@ impl HttpUpstream {
 }
 
 pub(crate) enum Upstream {
-    Http(HttpUpstream),
+    Http(Box<HttpUpstream>),
     Embedded(Arc<dyn Model>),
 }
 
