@@ -288,6 +288,13 @@ impl Session {
         series.next(self.lock_to_save().await?, true).await
     }
 
+    /// Whether its folders hold more than a checkpoint can. Call it between cells.
+    #[doc(hidden)]
+    pub async fn has_too_much_on_disk(&self) -> Result<bool, Error> {
+        let mut machine = self.lock_to_save().await?;
+        Ok(machine.has_disk() && !machine.can_be_saved())
+    }
+
     async fn lock_to_save(&self) -> Result<Locked, Error> {
         let mut machine = self.lock().await?;
         if machine.has_disk() {

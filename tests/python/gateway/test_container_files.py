@@ -291,3 +291,23 @@ def test_without_namespaces_the_model_is_given_variables(toolcell_binary, tmp_pa
         assert "keep your work in $TMPDIR" in upstream.bodies[0]
     finally:
         gateway.kill()
+
+
+@needs_native
+def test_files_that_outgrow_the_journal_are_reported_once_and_stored_again_when_they_fit(
+    serve, upstream, policy
+):
+    gateway = serve(*NATIVE, "--policy", policy(journal_mib=1))
+    work = Work(gateway, upstream)
+    grow = "head -c 2000000 /dev/urandom > large"
+    in_a_cell = code(f"import subprocess; subprocess.run({grow!r}, shell=True)")
+    work.stdout("echo kept > small")
+    for crossing in bash(grow), in_a_cell:
+        crossed, later = work.run(crossing, bash("wc -c < large"))
+        assert (later.stdout, later.stderr) == ("2000000\n", "")
+        work.stdout("rm large")
+        assert gateway.log.read_text().count("outgrew") == 1
+        gateway.restart()
+        assert work.run(bash("cat *"))[0].stdout == "kept\n"
+        assert crossed.return_code == 0
+        assert "1 MiB" in crossed.stderr and "journal_mib" in crossed.stderr

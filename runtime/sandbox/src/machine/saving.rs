@@ -65,6 +65,10 @@ impl Series {
 }
 
 impl Machine {
+    pub(crate) fn can_be_saved(&self) -> bool {
+        self.journal.entries().is_some()
+    }
+
     fn weight(&self) -> usize {
         self.journal.weight() + self.ledger_weight()
     }

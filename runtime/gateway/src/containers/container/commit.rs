@@ -119,6 +119,7 @@ impl Container<'_> {
             Ok(increment) => {
                 // A journal that was full has room again once its last cell is rolled back.
                 (self.state.journal_full, loaded.only_copy) = (false, None);
+                self.state.has_told_of_size = false;
                 if increment.replaces_earlier {
                     self.state.journal_from = Some(self.version + 1);
                 }
@@ -126,13 +127,28 @@ impl Container<'_> {
             }
             Err(toolcell::Error::JournalFull) => {
                 if !std::mem::replace(&mut self.state.journal_full, true) {
-                    tracing::warn!("a container outgrew its journal, so only this process has it");
+                    tracing::warn!(
+                        "a container outgrew the policy's journal_mib or replay_seconds, so a restart would lose it"
+                    );
                 }
                 loaded.only_copy = self.state.journal_from;
                 Ok(Vec::new())
             }
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// For the result of the cell that has just ended, once its outputs are taken: a line that says
+    /// that the files can no longer be stored, unless an earlier result has said so.
+    pub(crate) async fn note_on_size(&mut self) -> Result<Option<String>, ApiError> {
+        if self.state.has_told_of_size || !self.loaded().session.has_too_much_on_disk().await? {
+            return Ok(None);
+        }
+        self.state.has_told_of_size = true;
+        let most = self.shared.runtime.policy().limits.journal_mib;
+        Ok(Some(format!(
+            "the container's files are over the {most} MiB that can be stored (the policy's journal_mib). They can still be used, but a restart of the server would lose them all. Delete large files to have the rest stored again."
+        )))
     }
 
     pub(crate) async fn delete(self) -> Result<(), ApiError> {

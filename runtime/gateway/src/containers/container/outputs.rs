@@ -17,7 +17,7 @@ const KILLED: i32 = 137;
 #[derive(Default)]
 pub(crate) struct Generated {
     pub(crate) file_ids: Vec<String>,
-    /// For the model: a line for each file that the client will not get.
+    /// For the model: lines on files that the client will not get, or that may be lost.
     pub(crate) notes: Vec<String>,
     /// Whether one was larger than a file may be.
     pub(crate) has_oversized: bool,

@@ -47,10 +47,11 @@ pub(crate) async fn run(
     if matches!(result.limit, Some(Limit::Cpu | Limit::Sleep)) {
         return failed("execution_time_exceeded");
     }
-    let generated = container.store_outputs().await?;
+    let mut generated = container.store_outputs().await?;
     if generated.has_oversized && generated.file_ids.is_empty() {
         return failed("output_file_too_large");
     }
+    generated.notes.extend(container.note_on_size().await?);
     finished(Printed::of(&result).content(NAME, &generated))
 }
 

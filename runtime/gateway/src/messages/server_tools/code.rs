@@ -134,7 +134,9 @@ pub(crate) async fn run(
         return failed("invalid_tool_input");
     };
     if let Some(printed) = step.result.as_ref().map(Printed::of) {
-        return finished(printed.content(NAME, &container.store_outputs().await?));
+        let mut generated = container.store_outputs().await?;
+        generated.notes.extend(container.note_on_size().await?);
+        return finished(printed.content(NAME, &generated));
     }
     let caller = object! {"type": tools.caller_version.unwrap_or(CALLER_2026), "tool_id": id};
     let calls = step.pending.iter().map(|call| tool_use(call, &caller));
