@@ -1,4 +1,4 @@
-//! Every input that a guest has had, in order. A session is a pure function of its journal.
+//! Every input that a guest has had, in order. Replaying them makes the session again.
 
 use std::time::Duration;
 

@@ -22,7 +22,7 @@ use crate::{
     engine::{Capture, CellLimits, Event, Instance, Message, Meter, Parts, Scratch, Stop},
 };
 
-/// The pages that a supervisor and a worker copy from the fork server, and the kernel's for them.
+/// The pages that a session's two processes copy from the fork server, and the kernel's for them.
 const COPIED_BYTES: usize = 6 << 20;
 const METERING_PERIOD: Duration = Duration::from_millis(20);
 /// A guest also waits while a busy host gets round to it.
