@@ -7,7 +7,7 @@ use crate::{
 /// What `x` becomes under this schema, which a stored binding must give again.
 fn converted(schema: &str, x: &str) -> Option<String> {
     let stubs = stubs(&format!(
-        r#"{{"properties":{{"x":{schema}}},"$defs":{{"n":{{"type":"integer"}}}}}}"#
+        r#"{{"properties":{{"x":{schema}}},"required":["x"],"$defs":{{"n":{{"type":"integer"}}}}}}"#
     ));
     let text = format!(r#"[[],{{"x":{x}}}]"#);
     let arguments = Arguments::parse(&text).unwrap();

@@ -81,7 +81,7 @@ def judge(reply: str) -> str | None:
         return f"an unwanted call of {unexpected[0][0]} with {_compact(unexpected[0][1]):.200}"
     expected = _task["expected"]()
     if not _matches(expected, _last_json(reply)):
-        return f"answered {reply.strip():.200} instead of {_compact(expected):.200}"
+        return f"answered {reply.strip() or 'nothing':.200} instead of {_compact(expected):.200}"
     return None
 
 
