@@ -255,14 +255,18 @@ pub(super) fn search_missed(tool: &str) -> String {
     format!("the search missed {tool}")
 }
 
+/// Names the exception, which follows the traceback's indented lines. Shapes and writes come after it.
 fn script_failed(output: &str) -> String {
-    let last = output
-        .lines()
-        .rfind(|line| !line.trim().is_empty() && !line.starts_with("[exit code"));
-    format!(
-        "the script failed: {}",
-        last.unwrap_or("it printed no reason")
-    )
+    let is_reason = |line: &&str| {
+        let is_heading = line.ends_with("):") || line.starts_with("[exit code");
+        !line.is_empty() && !line.starts_with(' ') && !is_heading
+    };
+    let reason = match output.rsplit_once("Traceback (most recent call last):") {
+        Some((_, traceback)) => traceback.lines().find(is_reason),
+        None => output.lines().rfind(is_reason),
+    };
+    let reason = reason.unwrap_or("it printed no reason");
+    format!("the script failed: {reason}")
 }
 
 fn text(error: impl ToString) -> String {
