@@ -266,7 +266,7 @@ impl Session {
         }
     }
 
-    /// Saves the session, at a pause or between cells, for [`Runtime::restore`].
+    /// Saves the session, at a pause or between cells, for [`Runtime::restore`](crate::Runtime::restore).
     ///
     /// The bytes hold the code and every tool result, unencrypted. They grant no access to tools.
     pub async fn checkpoint(&self) -> Result<Vec<u8>, Error> {
