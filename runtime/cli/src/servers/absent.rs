@@ -1,5 +1,6 @@
 //! Stands in for the MCP client in a build without it. Loading fails, so no value of these types exists.
 
+use std::convert::Infallible;
 use std::path::Path;
 use std::pin::Pin;
 
@@ -15,7 +16,7 @@ impl McpConfig {
 }
 
 #[derive(Clone)]
-pub(crate) enum McpServers {}
+pub(crate) struct McpServers(Infallible);
 
 impl McpServers {
     pub(crate) async fn connect(config: &McpConfig) -> Self {
@@ -23,20 +24,20 @@ impl McpServers {
     }
 
     pub(crate) fn warnings(&self) -> Vec<String> {
-        match *self {}
+        match self.0 {}
     }
 
     pub(crate) async fn close(&self) {
-        match *self {}
+        match self.0 {}
     }
 }
 
 impl Tools for McpServers {
     fn catalog(&self) -> Catalog {
-        match *self {}
+        match self.0 {}
     }
 
     fn call<'a>(&'a self, _: &'a Call) -> Pin<Box<dyn Future<Output = Reply> + Send + 'a>> {
-        match *self {}
+        match self.0 {}
     }
 }
