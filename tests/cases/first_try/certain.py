@@ -36,12 +36,6 @@ list_orders(pgae=2)
 # %% Did you mean the tool list_orders?
 await refund("o_1")
 await list_order()
-# %% Did you mean the tool list_orders?
-await tools.refund("o_1")
-await tools.list_order()
-# %% Did you mean the tool list_orders?
-await refund("o_1")
-from tools import refund, list_order
 # %% line 3, in main
 async def main():
     await refund("o_1")

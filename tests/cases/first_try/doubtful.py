@@ -263,20 +263,3 @@ arguments = {"order_id": "o_1"}
 await refund(**arguments), await refund(*["o_1"]), await refund(arguments)
 await refund({**arguments}), await refund({"order_id": "o_1", "note": ""})
 if 0: await refund()
-# %% names in `tools` that are there, or that nothing needs
-import itertools
-await tools.refund("o_1")
-from tools import ToolError, search_tools, list_orders as orders
-print(itertools.count, tools.__name__, hasattr(tools, "undo") and tools.undo)  # tools.gone
-try:
-    from tools import undo
-except ImportError:
-    pass
-# %% a name that the script adds to `tools`
-await refund("o_1")
-tools.undo = print
-tools.undo("o_1")
-# %% a variable called `tools`
-await refund("o_1")
-tools = ["hammer"]
-tools.append("saw")

@@ -136,7 +136,7 @@ class _ToolsModule(types.ModuleType):
         if name.startswith("__") or not _describe(name):
             if name == "search_tools":
                 return search_tools
-            raise no_tool_named(name)
+            raise AttributeError(f"there is no tool named {name!r}", name=name, obj=self)
         return _stubs.get(name) or Tool(name)
 
     def __dir__(self) -> list[str]:
@@ -147,14 +147,6 @@ MODULE = _ToolsModule("tools", "The tools that this script can call.")
 vars(MODULE)["ToolError"] = errors.ToolError
 
 _stubs: dict[str, Tool] = {}
-
-
-def is_defined(name: str) -> bool:
-    return name in _stubs or name in vars(MODULE)
-
-
-def no_tool_named(name: str) -> AttributeError:
-    return AttributeError(f"there is no tool named {name!r}", name=name, obj=MODULE)
 
 
 def define(names: list[str]) -> None:

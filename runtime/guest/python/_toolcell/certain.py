@@ -67,17 +67,6 @@ def missing_module(name: str) -> str | None:
     return None
 
 
-def is_missing_tool(name: str) -> bool:
-    """Whether `tools.name` must fail."""
-    is_plain = name.isidentifier() and not name.startswith("__")
-    return is_plain and not hasattr(calls.MODULE, name) and not _looks_turned_off(name)
-
-
-def _looks_turned_off(name: str) -> bool:
-    """Whether it may be a server's tool that is turned off. The others must still work."""
-    return "__" in name.strip("_") and not host.request(f"meant\n{name:.200}")
-
-
 class _Walk:
     def __init__(
         self, tree: ast.Module, hazards: Hazards, scope: dict[str, Any], lines: dict[str, int]
@@ -134,11 +123,6 @@ class _Walk:
             case ast.Import(aliases):
                 for alias in aliases:
                     self._import(alias.name, statement, frame)
-            case ast.ImportFrom("tools", aliases, 0):
-                for alias in aliases:
-                    if is_missing_tool(alias.name):
-                        message = f"cannot import name {alias.name!r} from 'tools'"
-                        raise _halt_with(ImportError(message, name="tools"), statement, frame)
             case ast.ImportFrom(str(module), _, 0):
                 self._import(module, statement, frame)
             case ast.Expr(value):
@@ -190,9 +174,6 @@ class _Walk:
         match node:
             case ast.Name(name):
                 self._name(name, node, frame)
-            case ast.Attribute(ast.Name("tools"), name) if self._is_module("tools", frame):
-                if is_missing_tool(name):
-                    raise _halt_with(calls.no_tool_named(name), node, frame)
             case ast.Await(value):
                 self._expression(value, frame, is_awaited=True)
             case ast.Call():
@@ -255,11 +236,11 @@ class _Walk:
                     self._enter(name, call, frame._replace(line=call.lineno), is_awaited=True)
 
     def _may_be_withheld(self, callee: ast.expr) -> bool:
-        return (
-            isinstance(callee, ast.Name)
-            and callee.id not in self._scope
-            and _looks_turned_off(callee.id)
-        )
+        """Whether it looks like a server's tool that is turned off. The others must still work."""
+        match callee:
+            case ast.Name(name) if "__" in name.strip("_") and name not in self._scope:
+                return not host.request(f"meant\n{name:.200}")
+        return False
 
     def _awaited_by(self, call: ast.Call, frame: _Frame, is_awaited: bool) -> list[ast.expr]:
         """The arguments that this call runs, and whose failure it passes on."""

@@ -8,7 +8,6 @@ import asyncio
 import builtins
 import itertools
 import opcode
-import re
 import sys
 import traceback
 from collections import defaultdict
@@ -30,7 +29,6 @@ _LOAD_NAME, _LOAD_GLOBAL, _IMPORT = map(
 )
 _STORES = (opcode.opmap["STORE_NAME"], opcode.opmap["STORE_GLOBAL"])
 _USES_NAME = bytes(code in (_LOAD_NAME, _LOAD_GLOBAL, _IMPORT, *_STORES) for code in range(256))
-_FROM_TOOLS = re.compile(r"\btools(?:\.(\w+)| import (\([^)]*|.*))")
 
 
 class Stopped(asyncio.CancelledError):
@@ -64,8 +62,7 @@ class Check:
     def _find(self, may_misfit: bool) -> certain.Failure | None:
         scope = vars(sys.modules["__main__"])
         try:
-            text = source.cells[self._filename]
-            if may_misfit or _may_lack_a_name(self._compiled, scope) or _may_lack_a_tool(text):
+            if may_misfit or _may_lack_a_name(self._compiled, scope):
                 return certain.first_failure(self._filename, scope, _running_lines(self._filename))
         except Exception:
             pass  # As when memory or the stack runs out. Nothing is certain then.
@@ -110,14 +107,6 @@ def _may_lack_a_name(compiled: Compiled, scope: dict[str, Any]) -> bool:
             elif name not in stored and name not in scope and name not in known:
                 return True
     return False
-
-
-def _may_lack_a_tool(text: str) -> bool:
-    """The host has made a global of each tool that the text names."""
-    if "tools" not in text:
-        return False
-    names = re.findall(r"\w+", " ".join(map("".join, _FROM_TOOLS.findall(text))))
-    return not all(map(calls.is_defined, names))
 
 
 def _running_lines(filename: str) -> dict[str, int]:
