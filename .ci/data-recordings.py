@@ -178,7 +178,9 @@ def outline(response: Json) -> list[Any]:
     def of_block(block: Json) -> Any:
         content = block.get("content") or {}
         if block["type"] == "code_execution_tool_result":
-            exception = content["stderr"].strip().rpartition("\n")[2].partition(":")[0]
+            # Our notes on shapes and writes follow the exception.
+            traceback = content["stderr"].partition("\ntoolcell: ")[0]
+            exception = traceback.strip().rpartition("\n")[2].partition(":")[0]
             return (
                 re.sub(r"\{'content'.*", "{...}", content["stdout"]),
                 exception,

@@ -67,7 +67,7 @@ async def test_bad_requests_are_explained(toolcell, mode):
         assert "unclosed" in await call(client, "search_tools", fails=True, query="(", regex=True)
         with pytest.raises(MCPError, match="run_python"):
             await client.call_tool("plain__echo", {})
-        assert await run(client, "import os; os.write(1, b'{\"id\": 1}')") == '{"id": 1}'
+        assert await run(client, "import os; _ = os.write(1, b'{\"id\": 1}')") == '{"id": 1}'
 
 
 async def test_configuration_and_policy_choose_the_tools(toolcell):

@@ -71,8 +71,10 @@ for stream in sys.stdout, sys.stderr:
     print('\x1b[1mtoolcell:\x1b[0m \x9b2J \r\x08\x07\u202e é', file=stream)
 """
     shown = on_terminal(code, *flags)
-    assert shown.count(r"\u001b[1mtoolcell:") == 2
-    assert shown.count("é") == 2
+    # JSON has both streams again, in its `text`.
+    copies = 4 if flags else 2
+    assert shown.count(r"\u001b[1mtoolcell:") == copies
+    assert shown.count("é") == copies
     assert shown.replace(OURS, "").replace("\n", "").isprintable()
 
 
