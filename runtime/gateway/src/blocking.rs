@@ -16,6 +16,11 @@ pub(crate) async fn run<T: Send + 'static>(
     task.await.map_err(|_| ApiError::panicked())
 }
 
+/// Frees `value` on the blocking pool. A long history is a great many small allocations.
+pub(crate) fn discard(value: impl Send + 'static) {
+    tokio::task::spawn_blocking(move || drop(value));
+}
+
 /// As [`run`], for work that takes time in proportion to `bytes`. Small work is done in place.
 pub(crate) async fn run_if_large<T: Send + 'static>(
     bytes: usize,

@@ -30,11 +30,11 @@ pub(crate) use output::Recipient;
 pub(crate) use request::Request;
 pub(crate) use server_tools::search::Search;
 
-use crate::ApiError;
 use crate::catalogs::Cached;
 use crate::client::Client;
 use crate::gateway::Gateway;
 use crate::wire::Invalid;
+use crate::{ApiError, blocking};
 use prompt::Prompts;
 use responder::Responder;
 use supplies::Supplies;
@@ -55,15 +55,17 @@ pub(crate) async fn create(
     request.check_sampling(client.api_version.as_deref())?;
     let tools = checked_tools(gateway, &request).await?;
     let mut tries = 1;
-    loop {
+    let outcome = loop {
         let mut responder = Responder::new(gateway, upstream, client, &request, &tools, recipient);
         match responder.run().await {
             Err(error) if error.lost_race && tries < TRIES && !responder.has_streamed() => {
                 tries += 1
             }
-            outcome => return outcome,
+            outcome => break outcome,
         }
-    }
+    };
+    blocking::discard(request);
+    outcome
 }
 
 /// The count for what the model would be sent, and whether it is an estimate.

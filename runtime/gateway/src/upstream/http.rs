@@ -109,9 +109,16 @@ impl HttpUpstream {
         let prompt = Arc::new(prompt);
         let turn = async {
             let response = self.ask(&prompt, client, progress.is_some()).await?;
-            read(response, self.api.read(prompt), TurnBuilder::new(progress)).await
+            read(
+                response,
+                self.api.read(prompt.clone()),
+                TurnBuilder::new(progress),
+            )
+            .await
         };
-        turn.await.map_err(|error| self.hide_key(error))
+        let turn = turn.await;
+        blocking::discard(prompt);
+        turn.map_err(|error| self.hide_key(error))
     }
 
     /// `None` if this upstream cannot count.
