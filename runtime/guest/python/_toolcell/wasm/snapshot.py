@@ -9,7 +9,7 @@ import tempfile
 import time
 
 from .. import runner, startup
-from . import missing, packages, stdlib, strftime
+from . import heap, missing, packages, stdlib, strftime
 from .loop import OneLoop
 
 # Importing these in a script costs nothing. The rest of the library is imported on demand.
@@ -37,6 +37,7 @@ def prepare() -> None:
     _forget_the_bake()
     packages.install()
     gc.collect()
+    heap.fill_small_gaps()
     gc.freeze()  # A collection would write to every page of the image that holds an object.
 
 
