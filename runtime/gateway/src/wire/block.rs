@@ -163,6 +163,11 @@ impl Block {
         Self::ours(fields)
     }
 
+    /// A server tool's result, as the client gets it.
+    pub(crate) fn server_result(result_type: &str, call_id: &str, content: &Object) -> Self {
+        Self::ours(object! {"type": result_type, "tool_use_id": call_id, "content": content})
+    }
+
     /// A call's arguments, or `None` if the model did not write an object.
     pub(crate) fn input(&self) -> Option<Object> {
         self.fields().get("input")

@@ -33,10 +33,7 @@ pub(crate) async fn run(
     id: &str,
     call: &Block,
 ) -> Result<Block, ApiError> {
-    let finished = |content: Object| {
-        let block = object! {"type": RESULT, "tool_use_id": id, "content": content};
-        Ok(Block::ours(block))
-    };
+    let finished = |content: Object| Ok(Block::server_result(RESULT, id, &content));
     let failed = |code| finished(Failure::new(code, None).content(RESULT));
     let Ok(command) = (call.input().unwrap_or_default()).required::<String>("command") else {
         return failed("invalid_tool_input");

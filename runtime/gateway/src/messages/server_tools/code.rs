@@ -101,8 +101,8 @@ pub(crate) async fn run(
     answers: Option<&Answers>,
 ) -> Result<Outcome, ApiError> {
     let finished = |content: Object| {
-        let block = object! {"type": RESULT, "tool_use_id": id, "content": content};
-        Ok(Outcome::Finished(Block::ours(block)))
+        let block = Block::server_result(RESULT, id, &content);
+        Ok(Outcome::Finished(block))
     };
     let failed = |code| finished(Failure::new(code, None).content(RESULT));
     if let Some(answers) = answers {

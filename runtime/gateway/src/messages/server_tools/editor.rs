@@ -113,8 +113,7 @@ pub(crate) async fn run(
             }
         }
     };
-    let block = object! {"type": RESULT, "tool_use_id": id, "content": content};
-    Ok(Block::ours(block))
+    Ok(Block::server_result(RESULT, id, &content))
 }
 
 /// The model's input, checked, with its defaults filled in.

@@ -78,7 +78,7 @@ impl Search {
             }
             Err(failure) => failure.content(RESULT),
         };
-        Block::ours(object! {"type": RESULT, "tool_use_id": id, "content": content})
+        Block::server_result(RESULT, id, &content)
     }
 
     async fn find(
