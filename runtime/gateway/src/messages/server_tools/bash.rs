@@ -79,22 +79,14 @@ pub(super) async fn run_command(
 }
 
 pub(super) fn result_for_model(id: &str, result: &Object) -> Result<Block, Invalid> {
-    result.within("content", |content| {
-        let Some(failure) = Failure::read(content)? else {
-            return Ok(Printed::read(content)?.for_model(id));
-        };
-        let meaning = match failure.code.as_str() {
-            "invalid_tool_input" => {
-                Some("the input must be a JSON object whose `command` is a string")
-            }
-            "unavailable" => Some(UNAVAILABLE),
-            "execution_time_exceeded" => Some(
-                "the command ran too long and was stopped. Its files are kept; do less at once",
-            ),
-            "output_file_too_large" => Some("the command ran, but its output was too large"),
-            _ => None,
-        };
-        Ok(failure.for_model(id, meaning))
+    code::printed_for_model(id, result, |error_code| match error_code {
+        "invalid_tool_input" => Some("the input must be a JSON object whose `command` is a string"),
+        "unavailable" => Some(UNAVAILABLE),
+        "execution_time_exceeded" => {
+            Some("the command ran too long and was stopped. Its files are kept; do less at once")
+        }
+        "output_file_too_large" => Some("the command ran, but its output was too large"),
+        _ => None,
     })
 }
 

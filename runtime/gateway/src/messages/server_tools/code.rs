@@ -223,7 +223,7 @@ impl Printed {
         }
     }
 
-    pub(super) fn read(content: &Object) -> Result<Self, Invalid> {
+    fn read(content: &Object) -> Result<Self, Invalid> {
         Ok(Self {
             stdout: content.or_default("stdout")?,
             stderr: content.or_default("stderr")?,
@@ -246,26 +246,34 @@ impl Printed {
         }
     }
 
-    pub(super) fn for_model(&self, id: &str) -> Block {
+    fn for_model(&self, id: &str) -> Block {
         let text = toolcell::output_text(&self.stdout, &self.stderr, self.return_code);
         Block::tool_result(id, &text, self.return_code != 0)
     }
 }
 
 pub(super) fn result_for_model(id: &str, result: &Object) -> Result<Block, Invalid> {
+    printed_for_model(id, result, |error_code| match error_code {
+        "invalid_tool_input" => {
+            Some("the input must be a JSON object whose `code` is a string of Python")
+        }
+        "unavailable" => Some(
+            "the sandbox was lost with its variables and files; calls already made have taken effect",
+        ),
+        _ => None,
+    })
+}
+
+/// The result of a script or a command as a `tool_result`. `meaning` explains a failure's code.
+pub(super) fn printed_for_model(
+    id: &str,
+    result: &Object,
+    meaning: fn(&str) -> Option<&'static str>,
+) -> Result<Block, Invalid> {
     result.within("content", |content| {
         let Some(failure) = Failure::read(content)? else {
             return Ok(Printed::read(content)?.for_model(id));
         };
-        let meaning = match failure.code.as_str() {
-            "invalid_tool_input" => {
-                Some("the input must be a JSON object whose `code` is a string of Python")
-            }
-            "unavailable" => Some(
-                "the sandbox was lost with its variables and files; calls already made have taken effect",
-            ),
-            _ => None,
-        };
-        Ok(failure.for_model(id, meaning))
+        Ok(failure.for_model(id, meaning(&failure.code)))
     })
 }
