@@ -98,7 +98,7 @@ fn rewrite(mut prompt: Prompt, replace: &mut Replace<'_>) -> Result<Prompt, ApiE
                 *block = Block::new(fields)?;
             }
         }
-        *message = Message::of(message.role, content, message.other_fields(&[]));
+        *message = message.with_content(content);
     }
     Ok(prompt)
 }

@@ -177,8 +177,7 @@ impl Writer<'_> {
                 *last = last.edit(|fields| fields.with("cache_control", breakpoint));
             }
         }
-        let fields = message.other_fields(&[]);
-        (!content.is_empty()).then(|| Message::of(Role::System, content, fields))
+        (!content.is_empty()).then(|| message.with_content(content))
     }
 
     fn change(&mut self, change: &Change) -> Vec<Block> {

@@ -10,7 +10,7 @@ use crate::client::Client;
 use crate::containers::{ChosenSkill, Container, Upload};
 use crate::gateway::Gateway;
 use crate::storage::{SkillVersion, Skills};
-use crate::wire::{Block, Message, Prompt};
+use crate::wire::{Block, Prompt};
 
 /// The service's figure for a container's disk.
 const MOST_NATIVE_BYTES: u64 = 5 << 30;
@@ -73,9 +73,7 @@ impl Supplies {
         for message in messages.filter(|_| self.has_uploads_in_history) {
             if message.content.iter().any(is_upload) {
                 let content = message.content.iter().map(|block| self.for_model(block));
-                let described =
-                    Message::of(message.role, content.collect(), message.other_fields(&[]));
-                *message = described;
+                *message = message.with_content(content.collect());
             }
         }
         if !self.skills.is_empty() && tools.runs_code() {

@@ -101,7 +101,7 @@ fn adapt(message: &mut Message, plain: bool) -> bool {
         .iter()
         .filter(|block| block.state().is_none());
     let content = kept.map(adapted).collect();
-    *message = Message::of(message.role, content, message.other_fields(&[]));
+    *message = message.with_content(content);
     !message.content.is_empty()
 }
 

@@ -51,6 +51,11 @@ impl Message {
         Self::from_parts(MessageFields { role, content }, fields)
     }
 
+    /// A copy with other content.
+    pub(crate) fn with_content(&self, content: Vec<Block>) -> Self {
+        Self::of(self.role, content, self.other_fields(&[]))
+    }
+
     /// Its fields but `role`, `content` and those in `except`.
     pub(crate) fn other_fields(&self, except: &[&str]) -> Object {
         let mut others = Object::default();
