@@ -60,10 +60,9 @@ impl Pool {
                     .fetch_all(pool)
                     .await
             }
-            Self::Postgres(pool) => {
-                let mut transaction = pool.begin_with(BEGIN_ON_POSTGRES).await?;
-                let query = query_as_with(sql, arguments::<Postgres>(values)?);
-                let rows = query.fetch_all(&mut *transaction).await?;
+            Self::Postgres(_) => {
+                let mut transaction = self.begin().await?;
+                let rows = transaction.fetch(sql, values).await?;
                 transaction.commit().await?;
                 Ok(rows)
             }
