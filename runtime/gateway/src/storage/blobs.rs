@@ -178,7 +178,8 @@ impl Blobs {
         outcome
     }
 
-    async fn remove(&self, id: &str) -> Result<(), ApiError> {
+    /// The blob's `remove_at` should be 0, so that a sweep finishes the work if this fails.
+    pub(super) async fn remove(&self, id: &str) -> Result<(), ApiError> {
         self.objects.remove(id).await.map_err(store_failed)?;
         self.run("DELETE FROM blobs WHERE id = $1", &[Text(id)])
             .await?;

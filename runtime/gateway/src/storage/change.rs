@@ -84,7 +84,7 @@ impl<'a> Change<'a> {
     pub(super) async fn commit(self) -> Result<(), ApiError> {
         in_time(self.transaction.commit()).await?;
         for blob in self.released {
-            self.blobs.discard(&blob).await;
+            let _ = self.blobs.remove(&blob).await;
         }
         Ok(())
     }
