@@ -2,11 +2,9 @@
 
 import json
 import socket
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler
-from pathlib import Path
 
 import anthropic
 import pytest
@@ -14,6 +12,7 @@ import pytest
 from .chat import CODE, FROM_CODE, LOOKUP, WEATHER, Chat, calls, kinds, output, sdk, tool
 from .process import wait_until
 from .session import Session
+from .test_mcp_calls import ECHO_SERVER
 from .upstream import Server, call, code, results, text, tool_names
 
 REFUND = tool("refund", "Pays a customer back.", allowed_callers=["direct", CODE["type"]])
@@ -189,8 +188,7 @@ def test_the_webhook_decides_each_call_once_across_a_restart(guarded, upstream, 
 
 
 def test_the_webhook_decides_direct_and_mcp_calls(guarded, upstream, webhook, tmp_path, stream):
-    server = {"command": sys.executable, "args": [str(Path(__file__).with_name("echo_server.py"))]}
-    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"s": server}}))
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"s": ECHO_SERVER}}))
     webhook.decide = lambda question: YES if question["input"] else NO
     echoes = [call("s__echo", {"times": 2}), call("s__echo", {})]
     upstream.play(echoes, [call("refund", {})], [call("refund", {"key": "A"})])

@@ -1,14 +1,13 @@
 """`tool_addition` and `tool_removal` beside code execution, searches and MCP servers."""
 
 import json
-import sys
 from itertools import pairwise
-from pathlib import Path
 
 import anthropic
 import pytest
 
 from .chat import BM25, CODE, FROM_CODE, LOOKUP, WEATHER, Chat, calls, kinds, output, sdk, tool
+from .test_mcp_calls import ECHO_SERVER
 from .upstream import call, code, results, text, tool_names
 
 PRICE = tool("price", "What an item costs.", **FROM_CODE)
@@ -113,8 +112,7 @@ def test_the_policy_governs_added_tools(serve, upstream, policy):
 
 
 def test_an_mcp_servers_tools_change_by_reference(serve, upstream, tmp_path):
-    server = {"command": sys.executable, "args": [str(Path(__file__).with_name("echo_server.py"))]}
-    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"s": server}}))
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"s": ECHO_SERVER}}))
     toolset = {"type": "mcp_toolset", "mcp_server_name": "s"}
     deferred = toolset | {"default_config": {"defer_loading": True}}
     chat = Chat(serve("--mcp", tmp_path / "mcp.json", api="openai"), [WEATHER, deferred])
