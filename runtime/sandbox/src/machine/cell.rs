@@ -200,10 +200,11 @@ impl Cell {
                 }
             }
         }
-        for (_, mut call) in self.pending.extract_if(.., |_, call| is_overdue(call, now)) {
-            let mut issued = self.issued.iter_mut().rev();
-            if let Some(issued) = issued.find(|issued| issued.number == call.number) {
-                issued.timed_out = true;
+        let overdue = self.pending.extract_if(.., |_, call| is_overdue(call, now));
+        let overdue: Vec<(u64, Call)> = overdue.collect();
+        for (number, mut call) in overdue {
+            if let Some(position) = self.position(number) {
+                self.issued[position].timed_out = true;
             }
             self.ready
                 .push(within_limits(&call, ReplyKind::TimedOut, "".into(), limits));
