@@ -51,8 +51,8 @@ enum Thread {
 impl Session {
     pub(crate) fn new(runtime: &Arc<Resources>, tools: &Catalog) -> Self {
         let tools = runtime.catalog(tools);
-        let control = Arc::new(Control::new(tools, &runtime.budget));
-        control.set_audit(crate::lock(&runtime.audit).clone());
+        let audit = crate::lock(&runtime.audit).clone();
+        let control = Arc::new(Control::new(tools, audit, &runtime.budget));
         let machine = Arc::new_cyclic(|me| {
             Mutex::new(Machine::new(runtime.clone(), control.clone(), me.clone()))
         });

@@ -16,7 +16,6 @@ pub(crate) struct Control {
     interrupted: Notify,
 }
 
-#[derive(Default)]
 struct State {
     tools: Catalog,
     /// `None` once the session is closed.
@@ -30,12 +29,16 @@ struct State {
 }
 
 impl Control {
-    pub(crate) fn new(tools: Catalog, budget: &Arc<Budget>) -> Self {
+    pub(crate) fn new(tools: Catalog, audit: Audit, budget: &Arc<Budget>) -> Self {
         Self {
             state: Mutex::new(State {
                 tools_charge: Some(CatalogCharge::new(budget, tools.clone())),
                 tools,
-                ..State::default()
+                replies: Vec::new(),
+                on_output: None,
+                audit,
+                last_serial: 0,
+                cancelled_through: 0,
             }),
             interrupted: Notify::new(),
         }
