@@ -34,13 +34,13 @@ pub trait Tools: Sync {
 }
 
 tokio::task_local! {
-    static CURRENT_CALL: Call;
+    static CURRENT_CALL: Arc<Call>;
 }
 
 /// The call that a [`Toolbox`] closure or its future is running, whose id is an idempotency key.
 /// `None` anywhere else, also in a task that they spawn.
 pub fn current_call() -> Option<Call> {
-    CURRENT_CALL.try_with(Call::clone).ok()
+    CURRENT_CALL.try_with(|call| Call::clone(call)).ok()
 }
 
 type Handler<T> = Arc<dyn Fn(Call) -> BoxFuture<'static, T> + Send + Sync>;
@@ -78,6 +78,7 @@ impl Toolbox {
             Catalog::new([tool.clone(), tool.clone()])?;
         }
         let handler = move |call: Call| {
+            let call = Arc::new(call);
             let (input, current) = (serde_json::from_str(call.input.get()), call.clone());
             let running = CURRENT_CALL.sync_scope(call.clone(), || input.map(&run));
             let reply = async move {
