@@ -16,7 +16,6 @@ _STATEMENT = re.compile(
         | [\w.,\ ]+ [-+*/|&]? = (?!=)""",
     re.VERBOSE,
 )
-_MAY_MISLEAD = re.compile(r"""; | \"\"\" | '''""", re.VERBOSE)
 _RUNS_A_LOOP = re.compile(r" +(?:await |asyncio\.)")
 _MAIN_GUARDS = ("__name__ == '__main__'", "'__main__' == __name__")
 
@@ -53,7 +52,7 @@ def guarded_call(tree: ast.Module) -> ast.Expr | None:
 
 
 def _from_text(text: str, filename: str) -> Compiled | None:
-    split = found.end() if (found := _BEFORE_LAST.match(text)) else 0
+    split = found.end() if "\n" in text and (found := _BEFORE_LAST.match(text)) else 0
     head, tail = text[:split], text[split:]
     if "\r" in text or head.endswith("\\\n"):
         return None
@@ -80,7 +79,7 @@ def _has_no_value(head: str, tail: str) -> bool:
     count = tail.count
     return (
         is_plain
-        and not _MAY_MISLEAD.search(tail)
+        and not (";" in tail or '"""' in tail or "'''" in tail)
         and count("(") + count("[") + count("{") == count(")") + count("]") + count("}")
     )
 
