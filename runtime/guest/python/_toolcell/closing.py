@@ -18,6 +18,7 @@ _STATEMENT = re.compile(
 )
 _RUNS_A_LOOP = re.compile(r" +(?:await |asyncio\.)")
 _MAIN_GUARDS = ("__name__ == '__main__'", "'__main__' == __name__")
+_NOTHING = source.compile_code("", "<nothing>")
 
 Rewrite = Callable[[ast.Module], None]
 
@@ -62,7 +63,7 @@ def _from_text(text: str, filename: str) -> Compiled | None:
             return Compiled(source.compile_text(text, filename))
         # If both parts compile, the split is between two statements.
         closing = source.compile_code("\n" * head.count("\n") + tail, filename, "eval")
-        return Compiled(source.compile_text(head, filename), closing)
+        return Compiled(source.compile_text(head, filename) if head else _NOTHING, closing)
     except SyntaxError:
         return None
 
