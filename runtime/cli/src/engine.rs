@@ -1,9 +1,9 @@
 //! The flags that choose an engine, for every command that runs scripts.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use toolcell::{Engine, Policy, Runtime, RuntimeBuilder};
 
@@ -54,15 +54,20 @@ impl EngineArgs {
         self.engine != Some(Engine::Native) && !has_settings
     }
 
-    pub(crate) async fn runtime(&self, policy: Policy) -> Result<Runtime> {
-        let builder = self.builder()?.policy(policy);
+    pub(crate) async fn runtime(&self, policy: Policy, audit: Option<&Path>) -> Result<Runtime> {
+        let builder = self.builder(audit)?.policy(policy);
         Ok(tokio::task::spawn_blocking(|| builder.build()).await??)
     }
 
-    /// Gives a word of warning if building will take a while.
-    pub(crate) fn builder(&self) -> Result<RuntimeBuilder> {
+    /// Opens `audit`, the file that `--audit` names. Gives a word of warning if building will
+    /// take a while.
+    pub(crate) fn builder(&self, audit: Option<&Path>) -> Result<RuntimeBuilder> {
         let engine = self.engine.unwrap_or_default();
         let mut builder = Runtime::builder().engine(engine);
+        if let Some(path) = audit {
+            let cannot_open = || format!("cannot write the audit trail {}", path.display());
+            builder = builder.audit(toolcell::audit_file(path).with_context(cannot_open)?);
+        }
         if engine == Engine::Native {
             ensure!(
                 self.packages.is_empty(),

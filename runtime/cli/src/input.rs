@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use toolcell::{Catalog, CheckpointInfo, Convention, Policy, Runtime};
+use toolcell::{Catalog, CheckpointInfo, Convention, Policy};
 
 use crate::terminal;
 
@@ -71,24 +71,6 @@ pub(crate) fn checkpoint(path: &Path) -> Result<(Vec<u8>, CheckpointInfo)> {
     let bytes = std::fs::read(path).with_context(|| cannot_read(path))?;
     let info = toolcell::inspect(&bytes).with_context(|| path.display().to_string())?;
     Ok((bytes, info))
-}
-
-/// Opens the file that `--audit` names.
-pub(crate) fn audit_file(
-    path: &Path,
-) -> Result<impl Fn(&str) -> std::io::Result<()> + Send + Sync + use<>> {
-    let cannot_open = || format!("cannot write the audit trail {}", path.display());
-    toolcell::audit_file(path).with_context(cannot_open)
-}
-
-/// Opens that file, if one is named, and gives what makes a runtime write to it.
-pub(crate) fn audit(path: Option<&Path>) -> Result<impl FnOnce(&Runtime) + Send + use<>> {
-    let file = path.map(audit_file).transpose()?;
-    Ok(move |runtime: &Runtime| {
-        if let Some(file) = file {
-            runtime.set_audit(file);
-        }
-    })
 }
 
 pub(crate) fn cannot_read(path: &Path) -> String {

@@ -250,9 +250,8 @@ impl Tokens {
     async fn run_tasks(&self, tasks: &[Task], report: &mut Report) -> Result<()> {
         let live = self.upstream.live()?;
         report.model = live.as_ref().map(|_| self.upstream.upstream_model.clone());
-        let start_audit = input::audit(self.audit.as_deref())?;
-        let runtime = self.engine.runtime(Policy::default()).await?;
-        start_audit(&runtime);
+        let audit = self.audit.as_deref();
+        let runtime = self.engine.runtime(Policy::default(), audit).await?;
         let bench = Bench::new(runtime, self.prices.assumptions(), self.seed, live)
             .with_wrong_guess(self.wrong_guess);
         let modes = if self.mode.is_empty() {

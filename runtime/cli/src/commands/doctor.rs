@@ -66,7 +66,7 @@ pub(crate) async fn run(args: Args) -> Result<u8> {
 
 async fn try_jail(python: Option<PathBuf>) -> Result<JailInfo> {
     let runtime = EngineArgs::native(python)
-        .runtime(Policy::default())
+        .runtime(Policy::default(), None)
         .await?;
     let result = runtime.run("pass", &Toolbox::new()).await?;
     let said = result.stderr.lines().last().unwrap_or_default();

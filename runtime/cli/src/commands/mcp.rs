@@ -50,15 +50,11 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<u8> {
         None => {
             let config = McpConfig::load(args.config.context("--config is missing")?)?;
             let policy = input::policy(args.policy.as_deref())?;
-            let audit = args.audit.as_deref().map(input::audit_file).transpose()?;
             let (input, output) = (tokio::io::stdin(), tokio::io::stdout());
-            if args.engine.is_plain() && audit.is_none() {
+            if args.engine.is_plain() && args.audit.is_none() {
                 toolcell_mcp::serve(&config, policy, input, output).await?;
             } else {
-                let mut engine = args.engine.builder()?;
-                if let Some(file) = audit {
-                    engine = engine.audit(file);
-                }
+                let engine = args.engine.builder(args.audit.as_deref())?;
                 toolcell_mcp::serve_on(&config, policy, engine, input, output).await?;
             }
         }

@@ -36,9 +36,7 @@ const PAUSED: u8 = 3;
 pub(crate) async fn run(args: Args) -> Result<u8> {
     let policy = input::policy(args.policy.as_deref())?;
     let mut job = Job::load(&args, &policy).await?;
-    let start_audit = input::audit(args.audit.as_deref())?;
-    let runtime = args.engine.runtime(policy).await?;
-    start_audit(&runtime);
+    let runtime = args.engine.runtime(policy, args.audit.as_deref()).await?;
     let interrupt = Interrupt::watch()?;
     let outcome = job.run(&runtime, &interrupt).await;
     if let Some(servers) = job.setup.servers {

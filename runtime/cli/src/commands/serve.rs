@@ -149,15 +149,13 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<u8> {
     let policy = input::policy(config.policy.as_deref())?;
     let mcp = config.mcp.as_deref().map(McpConfig::load).transpose()?;
     raise_descriptor_limit();
-    let start_audit = input::audit(config.audit.as_deref())?;
     let engine = EngineArgs {
         engine: Some(config.engine),
         python: config.python.clone(),
         preload: config.preload.clone(),
         packages: config.packages.clone(),
     };
-    let runtime = engine.runtime(policy).await?;
-    start_audit(&runtime);
+    let runtime = engine.runtime(policy, config.audit.as_deref()).await?;
     let servers = match &mcp {
         Some(mcp) => Some(McpServers::connect(mcp).await),
         None => None,

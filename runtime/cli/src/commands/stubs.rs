@@ -39,7 +39,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<u8> {
         .with_policy(&policy)
         .with_convention(args.convention);
     if !args.engine.is_plain() {
-        catalog = args.engine.runtime(policy).await?.catalog(&catalog);
+        catalog = args.engine.runtime(policy, None).await?.catalog(&catalog);
     }
     let text = match args.format {
         Format::Pyi => catalog.pyi(),
