@@ -6,16 +6,16 @@ use std::{
     sync::OnceLock,
 };
 
-use rustix::process::{Resource, getrlimit};
-use wasmtime::{Config, Engine, InstancePre, Linker, Module};
+use wasmtime::{Engine, InstancePre, Linker, Module};
 
-use super::{cache::Cache, file_calls, host::Host, pages::STACK_BYTES, pool, process_calls};
+use super::{
+    cache::Cache,
+    file_calls,
+    host::Host,
+    pool, process_calls,
+    settings::{config, has_roomy_address_space},
+};
 use crate::Error;
-
-const MIB: usize = 1 << 20;
-
-/// Below this limit on address space, memories get explicit bounds checks instead of a 4 GiB reservation.
-const ROOMY_ADDRESS_SPACE: u64 = 64 << 30;
 
 pub(super) struct Interpreter {
     compiled: Compiled,
@@ -153,30 +153,4 @@ fn cache(engine: &Engine) -> Cache {
     )
         .hash(&mut key);
     Cache::new(key.finish())
-}
-
-fn has_roomy_address_space() -> bool {
-    getrlimit(Resource::As)
-        .current
-        .is_none_or(|limit| limit >= ROOMY_ADDRESS_SPACE)
-}
-
-fn config() -> Config {
-    let mut config = Config::new();
-    config
-        .epoch_interruption(true)
-        .max_wasm_stack(STACK_BYTES)
-        .async_stack_size(STACK_BYTES + MIB)
-        .async_stack_zeroing(true)
-        .memory_guaranteed_dense_image_size(256 * MIB as u64)
-        .wasm_backtrace_max_frames(None)
-        .generate_address_map(false)
-        .native_unwind_info(false);
-    if !has_roomy_address_space() {
-        config
-            .memory_reservation(0)
-            .memory_guard_size(0x10000)
-            .memory_reservation_for_growth(64 * MIB as u64);
-    }
-    config
 }

@@ -8,6 +8,7 @@ mod interpreter;
 mod pages;
 mod pool;
 mod process_calls;
+mod settings;
 mod system;
 mod ticker;
 
