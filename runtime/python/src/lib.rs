@@ -11,6 +11,7 @@ mod mcp;
 mod operation;
 mod policy;
 mod session;
+mod spans;
 mod step;
 mod values;
 
@@ -31,6 +32,7 @@ mod _native {
         operation::{Operation, Wakeups},
         policy::Policy,
         session::{Runtime, Session, inspect},
+        spans::SpanFormat,
         step::{CellResult, Step, Usage},
     };
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import functools
 import logging
 import sys
 import time
@@ -17,6 +18,7 @@ from ._errors import Error
 from ._functions import call_back
 from ._native import Call, CellResult, Reply, Step
 from ._operations import wakeups_of
+from ._telemetry import SessionSpans
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ class Driver:
         self._approve = approve
         self._native = _native.Driver(session)
         self._loop = asyncio.get_running_loop()
-        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._tasks: dict[str, asyncio.Task[object]] = {}
+        self._spans: SessionSpans | None = None
         self._failure: Exception | None = None
         self._has_news = False
         self._woken: asyncio.Future[None] | None = None
@@ -66,9 +69,12 @@ class Driver:
         session: _native.Session,
         step: Step,
         pass_output: Callable[[], Awaitable[None]] | None,
+        spans: SessionSpans | None,
     ) -> CellResult:
         if (result := step.result) is not None:
             return result
+        self._spans = spans
+        serve = self._serve if spans is None else functools.partial(spans.serve, self._serve)
         wakeups, token = wakeups_of(self._loop), id(self)
         yield_at = time.monotonic() + _YIELD_SECONDS
         self._native.begin(step)
@@ -82,12 +88,14 @@ class Driver:
                     if pass_output is not None:
                         await pass_output()
                 if result is not None:
+                    if spans is not None:
+                        spans.end(result)
                     return result  # `stop_tools` stops what still runs
                 for action, call in actions:
                     if action == "stop":
                         if (task := self._tasks.get(call.id)) is not None:
                             task.cancel()
-                    elif not (task := self._spawn(self._serve(call, action == "ask"))).done():
+                    elif not (task := self._spawn(serve(call, action == "ask"))).done():
                         self._tasks[call.id] = task
                 if actions and (self._tasks or time.monotonic() > yield_at):
                     # Tools that do not wait are done after this, with no timer set.
@@ -100,7 +108,7 @@ class Driver:
             del wakeups.callbacks[token]
             self._native.abandon()
 
-    def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+    def _spawn(self, work: Coroutine[None, None, object]) -> asyncio.Task[object]:
         """Where it can, starts the task now rather than on the loop's next iteration."""
         if sys.version_info >= (3, 12) and self._loop.get_task_factory() is None:
             return asyncio.Task(work, loop=self._loop, eager_start=True)
@@ -134,10 +142,12 @@ class Driver:
             if timer is not None:
                 timer.cancel()
 
-    async def _serve(self, call: Call, must_ask: bool) -> None:
+    async def _serve(self, call: Call, must_ask: bool) -> Reply | None:
+        """Gives the tool's reply, or None if the tool did not run."""
+        reply = None
         try:
             if permitted := await self._ask(call) if must_ask else call:
-                self._native.reply(await self._call(permitted))
+                self._native.reply(reply := await self._call(permitted))
         except Exception as error:
             # Tools' exceptions never get here. An approver's is the host's to see.
             self._failure = error
@@ -150,6 +160,7 @@ class Driver:
         finally:
             self._tasks.pop(call.id, None)
             self._notify()
+        return reply
 
     async def _ask(self, call: Call) -> Call | None:
         answer: object = False
@@ -169,6 +180,8 @@ class Driver:
             value = await implementation(call)
         except Exception as error:
             _log.debug("tool %s failed", call.name, exc_info=True)
+            if self._spans is not None:
+                self._spans.tool_raised(call, error)
             return call.fail(_message(error))
         return value if isinstance(value, Reply) else call.reply(value)
 

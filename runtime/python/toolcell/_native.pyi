@@ -1,6 +1,6 @@
 import os
 from collections.abc import Callable
-from typing import Any, Generic, Literal, TypeVar, final
+from typing import Any, Generic, Literal, TypedDict, TypeVar, final, type_check_only
 
 from ._values import Caller
 
@@ -236,6 +236,25 @@ class Driver:
     def reply(self, reply: Reply) -> None: ...
     def wake(self) -> None: ...
     def abandon(self) -> None: ...
+
+@type_check_only
+class SpanStart(TypedDict):
+    name: str
+    attributes: dict[str, str | int | float | bool]
+
+@type_check_only
+class SpanEnd(TypedDict):
+    attributes: dict[str, str | int | float | bool]
+    error: str | None
+
+@final
+class SpanFormat:
+    def cell(self, tool: str, id: str | None, code: str, is_command: bool) -> SpanStart: ...
+    def restored_cell(self, tool: str, id: str | None) -> SpanStart: ...
+    def call(self, call: Call) -> SpanStart: ...
+    def cell_end(self, result: CellResult) -> SpanEnd: ...
+    def call_end(self, call: Call, reply: Reply | None) -> SpanEnd: ...
+    def failure(self, kind: str, message: str) -> SpanEnd: ...
 
 @final
 class Config:

@@ -165,7 +165,7 @@ class Runtime:
         # Some database drivers give a memoryview.
         saved = bytes(checkpoint) if isinstance(checkpoint, memoryview) else checkpoint
         native, step = await complete(self._native.restore(saved, catalog._current()))
-        return Session(native, catalog, on_output), step
+        return Session(native, catalog, on_output)._restored(step), step
 
     def stats(self) -> RuntimeStats:
         """How much of the budgets is in use now."""

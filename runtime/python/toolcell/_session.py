@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import inspect
 import os
 from collections.abc import Awaitable, Callable, Iterable
@@ -12,8 +13,9 @@ from . import _blocking, _native
 from ._catalog import Catalog, Tools, as_catalog
 from ._driver import Approver, Driver
 from ._errors import SessionError
-from ._native import CellResult, Reply, Step
+from ._native import Call, CellResult, Reply, Step
 from ._operations import Done, complete
+from ._telemetry import SessionSpans, session_spans
 
 OnOutput: TypeAlias = Callable[[Literal["stdout", "stderr"], str], object]
 
@@ -38,6 +40,7 @@ class Session:
         self._on_output = on_output
         self._driver: Driver | None = None
         self._unsent: list[Reply] = []
+        self._spans: SessionSpans | None = None
         if on_output is not None:
             native.collect_output()
 
@@ -52,7 +55,7 @@ class Session:
         except UnicodeEncodeError:
             # A model can write half a surrogate pair. In a literal, its escape means the same.
             operation = self._native.start(code.encode(errors="backslashreplace").decode(), id)
-        return await self._step(operation)
+        return await self._first_step(operation, code, id, False)
 
     async def resume(self, replies: Iterable[Reply] = ()) -> Step:
         """Delivers any of the replies, and runs the script until it waits again or ends.
@@ -69,7 +72,25 @@ class Session:
             self._unsent.append(reply)
         await asyncio.sleep(0)
         unsent, self._unsent = self._unsent, []
-        return await self._step(self._native.resume(unsent))
+        stepping = self._step(self._native.resume(unsent))
+        return await (stepping if self._spans is None else self._spans.resume(stepping, unsent))
+
+    def in_span(self, call: Call) -> contextlib.AbstractContextManager[object]:
+        """Makes a pending call's OpenTelemetry span the current one, while you run its tool."""
+        return contextlib.nullcontext() if self._spans is None else self._spans.in_span(call)
+
+    def _first_step(
+        self, operation: _native.Operation[Step], code: str, id: str | None, is_command: bool
+    ) -> Awaitable[Step]:
+        spans = self._spans = self._spans or session_spans()
+        stepping = self._step(operation)
+        return stepping if spans is None else spans.start(stepping, code, id, is_command)
+
+    def _restored(self, step: Step) -> Session:
+        if spans := session_spans():
+            self._spans = spans
+            spans.restore(step)
+        return self
 
     def _step(self, operation: _native.Operation[Step]) -> Awaitable[Step]:
         return complete(operation, None if self._on_output is None else self._pass_output)
@@ -111,7 +132,9 @@ class Session:
         Cancelling the awaiting task stops the command.
         """
         text = command.encode(errors="backslashreplace").decode()
-        return await self._drive(lambda: self._step(self._native.bash(text)), None, None)
+        return await self._drive(
+            lambda: self._first_step(self._native.bash(text), text, None, True), None, None
+        )
 
     async def finish(self, *, approve: Approver | None = None) -> CellResult:
         """As `run`, for the cell that is paused, such as after a restore."""
@@ -127,12 +150,15 @@ class Session:
         driver = self._driver = Driver(self._native, self._tools, approve)
         pass_output = None if self._on_output is None else self._pass_output
         try:
-            return await driver.finish(self._native, await begin(), pass_output)
+            step = await begin()
+            return await driver.finish(self._native, step, pass_output, self._spans)
         except SessionError:
             # A cell that is in the way is someone else's.
             raise
-        except BaseException:
+        except BaseException as error:
             self._native.cancel()
+            if self._spans is not None:
+                self._spans.abort(error)
             raise
         finally:
             self._driver = None
@@ -158,6 +184,8 @@ class Session:
     def close(self) -> Done:
         """Stops the script and frees everything. Awaiting the result is optional."""
         self._native.close()
+        if self._spans is not None:
+            self._spans.close(is_paused=self._driver is None)
         return self._interrupt()
 
     def _interrupt(self) -> Done:

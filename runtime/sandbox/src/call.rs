@@ -243,6 +243,14 @@ impl Reply {
         matches!(self.content, Content::Answer { kind, .. } if !matches!(kind, ReplyKind::Json | ReplyKind::Text))
     }
 
+    /// What it tells of a call of `tool`.
+    pub(crate) fn outcome(&self, tool: &str) -> Outcome {
+        match &self.content {
+            Content::Answer { kind, text, .. } => Outcome::of(tool, *kind, text),
+            Content::TimerStart(_) => Outcome::Unknown,
+        }
+    }
+
     pub(crate) fn arrived_at(mut self, time: Instant) -> Self {
         if let Content::Answer { arrived, .. } = &mut self.content {
             *arrived = Some(time);

@@ -44,6 +44,7 @@ mod runtime;
 mod search;
 mod session;
 mod shapes;
+mod spans;
 mod step;
 mod sync;
 mod text;
@@ -87,6 +88,7 @@ pub use {
     machine::{Increment, add_note},
     rules::{Refusal, authorise, check_result, expiry},
     runtime::Reservation,
+    spans::{SpanEnd, SpanFormat, SpanStart},
     text::{NO_OUTPUT, output_text},
     tool_result::ToolResult,
 };
