@@ -7,6 +7,8 @@ mod commands {
     pub(crate) mod inspect;
     #[cfg(feature = "mcp")]
     pub(crate) mod mcp;
+    #[cfg(feature = "wasm")]
+    pub(crate) mod pack_interpreter;
     pub(crate) mod policy;
     pub(crate) mod run;
     pub(crate) mod search;
@@ -64,6 +66,10 @@ enum Command {
     Policy(commands::policy::Args),
     /// Try the native engine's jail, and show what it consists of on this machine
     Doctor(commands::doctor::Args),
+    /// Compile the interpreter for a release binary to embed
+    #[cfg(feature = "wasm")]
+    #[command(hide = true)]
+    PackInterpreter(commands::pack_interpreter::Args),
 }
 
 impl Command {
@@ -81,6 +87,8 @@ impl Command {
             Self::Bench(args) => commands::bench::run(args).await,
             Self::Policy(args) => commands::policy::run(args).await,
             Self::Doctor(args) => commands::doctor::run(args).await,
+            #[cfg(feature = "wasm")]
+            Self::PackInterpreter(args) => commands::pack_interpreter::run(args),
         }
     }
 }

@@ -19,9 +19,9 @@ use pyo3::prelude::*;
 
 #[pymodule]
 mod _native {
-    use std::{ffi::OsString, io::Write};
+    use std::{ffi::OsString, io::Write, path::PathBuf};
 
-    use pyo3::prelude::*;
+    use pyo3::{exceptions::PyOSError, prelude::*};
 
     #[pymodule_export]
     use crate::{
@@ -38,6 +38,23 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        // A module that is linked into the interpreter has no file.
+        if let Ok(file) = module.filename() {
+            toolcell::precompiled::look_beside(&file.extract::<PathBuf>()?);
+        }
+        Ok(())
+    }
+
+    /// For the build backend: compiles the interpreter into `folder`, and gives the file's path.
+    #[pyfunction]
+    fn precompile(py: Python<'_>, folder: PathBuf) -> PyResult<OsString> {
+        py.detach(|| toolcell::precompiled::write(&folder))
+            .map(PathBuf::into_os_string)
+            .map_err(|error| PyOSError::new_err(error.to_string()))
+    }
 
     /// Runs the `toolcell` command and gives its exit code.
     #[pyfunction]

@@ -152,6 +152,7 @@ def inspect(checkpoint: bytes | bytearray) -> dict[str, Any]:
 # The rest is private to the package.
 
 def main(args: list[str], python: str) -> int: ...
+def precompile(folder: str) -> str: ...
 
 @final
 class Wakeups:

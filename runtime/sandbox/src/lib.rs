@@ -78,6 +78,9 @@ pub use sync::lock;
 pub use toolbox::{Toolbox, Tools, current_call};
 
 // For this project's own front ends.
+#[cfg(feature = "wasm")]
+#[doc(hidden)]
+pub use engine::wasm::precompiled;
 #[doc(hidden)]
 pub use {
     audit::Audit,

@@ -6,11 +6,13 @@
 use std::{
     env,
     fs::{self, DirBuilder, File},
-    io::{self, Read, Write},
+    io::{self, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::PathBuf,
     time::Duration,
 };
+
+use super::machine_code::checksum;
 
 /// Entries of other releases are deleted when they are this old.
 const STALE_AFTER: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -108,16 +110,5 @@ impl Cache {
                     .all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
             is_ours.then(|| (name, entry.path()))
         })
-    }
-}
-
-fn checksum(mut file: &File) -> io::Result<u32> {
-    let mut hasher = crc32fast::Hasher::new();
-    let mut buffer = vec![0; 1 << 17];
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(hasher.finalize()),
-            length => hasher.update(&buffer[..length]),
-        }
     }
 }

@@ -1,10 +1,6 @@
 //! The compiled image, loaded once a process and shared by every runtime in it.
 
-use std::{
-    hash::{Hash, Hasher},
-    os::unix::fs::FileExt,
-    sync::OnceLock,
-};
+use std::{os::unix::fs::FileExt, sync::OnceLock};
 
 use wasmtime::{Engine, InstancePre, Linker, Module};
 
@@ -12,7 +8,9 @@ use super::{
     cache::Cache,
     file_calls,
     host::Host,
-    pool, process_calls,
+    machine_code, pool,
+    precompiled::{Body, Shipped},
+    process_calls,
     settings::{config, has_roomy_address_space},
 };
 use crate::Error;
@@ -36,7 +34,9 @@ impl Interpreter {
     /// Whether `get` will return without compiling.
     pub(super) fn is_compiled() -> bool {
         INTERPRETER.get().is_some()
-            || Engine::new(&config()).is_ok_and(|engine| cache(&engine).has_entry())
+            || Shipped::find().is_some()
+            || Engine::new(&config())
+                .is_ok_and(|engine| Cache::new(machine_code::key(&engine)).has_entry())
     }
 
     fn load() -> wasmtime::Result<Self> {
@@ -46,8 +46,7 @@ impl Interpreter {
             Some(engine) => (engine, true),
             None => (Engine::new(&config())?, false),
         };
-        let compiled = Compiled::obtain(&engine)?;
-        let image = compiled.link(&engine)?;
+        let (compiled, image) = Compiled::obtain_and_link(&engine)?;
         let (pooled, on_demand) = if is_pooled {
             (Some(image), OnceLock::new())
         } else {
@@ -88,27 +87,52 @@ impl Interpreter {
 
 /// Machine code for the image.
 enum Compiled {
-    Cached(std::fs::File),
+    /// From the package or the cache.
+    File(std::fs::File),
     /// The cache cannot be written.
     InMemory(Vec<u8>),
 }
 
 impl Compiled {
-    fn obtain(engine: &Engine) -> wasmtime::Result<Self> {
-        let cache = cache(engine);
+    fn obtain_and_link(engine: &Engine) -> wasmtime::Result<(Self, InstancePre<Host>)> {
+        let link = |compiled: Self| compiled.link(engine).map(|image| (compiled, image));
+        if let Some(shipped) = Shipped::find() {
+            match Self::from_package(shipped).and_then(link) {
+                Ok(linked) => return Ok(linked),
+                Err(error) => tracing::warn!(%error, "cannot use the precompiled interpreter"),
+            }
+        }
+        let key = machine_code::key(engine);
+        Self::cached(key, "compile", || machine_code::compile(engine)).and_then(link)
+    }
+
+    fn from_package(Shipped { body, label }: Shipped) -> wasmtime::Result<Self> {
+        match body {
+            Body::File(file) => label.verify_file(&file).map(|()| Self::File(file)),
+            Body::Packed(packed) => Self::cached(label.key, "unpack", || label.unpack(packed)),
+        }
+    }
+
+    /// The cache's entry for `key`, from `make` if there is none. `verb` says what that does.
+    fn cached(
+        key: u64,
+        verb: &str,
+        make: impl FnOnce() -> wasmtime::Result<Vec<u8>>,
+    ) -> wasmtime::Result<Self> {
+        let cache = Cache::new(key);
         if let Some(file) = cache.open() {
-            return Ok(Self::Cached(file));
+            return Ok(Self::File(file));
         }
         // Processes that start together wait for one compilation.
         let _lock = cache.lock();
         if let Some(file) = cache.open() {
-            return Ok(Self::Cached(file));
+            return Ok(Self::File(file));
         }
-        let code = engine.precompile_module(&zstd::decode_all(toolcell_guest::IMAGE)?)?;
+        let code = make()?;
         Ok(match cache.store(&code) {
-            Ok(file) => Self::Cached(file),
+            Ok(file) => Self::File(file),
             Err(error) => {
-                tracing::warn!(%error, "cannot cache the compiled interpreter, so every process will compile it");
+                tracing::warn!(%error, "cannot cache the compiled interpreter, so every process will {verb} it");
                 Self::InMemory(code)
             }
         })
@@ -116,8 +140,9 @@ impl Compiled {
 
     fn link(&self, engine: &Engine) -> wasmtime::Result<InstancePre<Host>> {
         let module = match self {
-            Self::Cached(file) => load_cached(engine, file)?,
-            // SAFETY: these bytes came from `precompile_module` in this process.
+            Self::File(file) => load_file(engine, file)?,
+            // SAFETY: these bytes came from `precompile_module`, in this process or when this
+            // executable was packaged.
             Self::InMemory(code) => unsafe { Module::deserialize(engine, code)? },
         };
         let mut linker = Linker::new(engine);
@@ -127,10 +152,10 @@ impl Compiled {
     }
 }
 
-fn load_cached(engine: &Engine, file: &std::fs::File) -> wasmtime::Result<Module> {
-    // SAFETY: only `precompile_module` output is stored in the cache. The file is the user's own and
-    // private, its checksum was verified through this descriptor, and entries are replaced by
-    // renaming, never written in place.
+fn load_file(engine: &Engine, file: &std::fs::File) -> wasmtime::Result<Module> {
+    // SAFETY: only `precompile_module` output is cached or shipped. The file is the user's own and
+    // private, or as protected as this library. Its checksum was verified through this descriptor,
+    // and such files are replaced, never written in place.
     unsafe { Module::deserialize_open_file(engine, file.try_clone()?) }.or_else(|error| {
         // A `noexec` mount or a security module lets the file be read but not executed.
         tracing::debug!(%error, "cannot map the compiled interpreter, so it is copied");
@@ -143,14 +168,4 @@ fn load_cached(engine: &Engine, file: &std::fs::File) -> wasmtime::Result<Module
 
 pub(super) fn engine_error(error: wasmtime::Error) -> Error {
     Error::Engine(format!("{error:#}"))
-}
-
-fn cache(engine: &Engine) -> Cache {
-    let mut key = std::hash::DefaultHasher::new();
-    (
-        toolcell_guest::IMAGE_HASH,
-        engine.precompile_compatibility_hash(),
-    )
-        .hash(&mut key);
-    Cache::new(key.finish())
 }

@@ -1,12 +1,15 @@
 //! CPython compiled to WebAssembly. This is the only module that knows wasmtime.
 
+mod baseline;
 mod cache;
 mod file_calls;
 mod host;
 mod instance;
 mod interpreter;
+mod machine_code;
 mod pages;
 mod pool;
+pub mod precompiled;
 mod process_calls;
 mod settings;
 mod system;
