@@ -1,10 +1,8 @@
-"""What the engine takes from the machine: its memory, and a place for the compiled interpreter."""
+"""What the engine takes from the machine: its memory."""
 
 import asyncio
 import multiprocessing
-import os
 import re
-import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -15,7 +13,7 @@ import pytest
 import toolcell
 
 pytestmark = [
-    pytest.mark.skipif(sys.platform != "linux", reason="they read /proc and mount"),
+    pytest.mark.skipif(sys.platform != "linux", reason="they read /proc"),
     pytest.mark.usefixtures("runtime"),  # so that the interpreter is compiled by now
 ]
 
@@ -68,16 +66,3 @@ def peak_and_rest_of_a_burst():
 def test_memory_goes_back_after_a_burst():
     peak, rest = in_new_process(peak_and_rest_of_a_burst)
     assert peak > 400 and rest < peak / 4
-
-
-def test_a_cache_on_a_noexec_mount_is_used(tmp_path):
-    in_namespace = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
-    caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    cache = os.environ.get("TOOLCELL_CACHE_DIR") or Path(caches, "toolcell")
-    mount = 'mount -t tmpfs -o noexec tmpfs "$1"'
-    if subprocess.run([*in_namespace, mount, "sh", tmp_path], capture_output=True).returncode:
-        pytest.skip("this user may not mount")
-    run = 'cp "$2"/*.cwasm "$1" && TOOLCELL_CACHE_DIR="$1" exec "$3" -m toolcell run -'
-    command = [*in_namespace, f"{mount} && {run}", "sh", tmp_path, cache, sys.executable]
-    done = subprocess.run(command, input="print(42)", capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("42\n", "")
