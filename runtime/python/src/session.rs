@@ -11,6 +11,7 @@ use std::{
 
 use futures::task::AtomicWaker;
 use pyo3::{exceptions::PyValueError, prelude::*, pybacked::PyBackedBytes};
+use serde_json::value::RawValue;
 use toolcell::{Error, Step, Stream, lock};
 
 use crate::{
@@ -84,14 +85,15 @@ impl Runtime {
         Session::new(self.0.session(&tools.0))
     }
 
-    fn restore(&self, checkpoint: PyBackedBytes, tools: &Catalog) -> Operation {
+    #[pyo3(signature = (checkpoint, tools, held = None))]
+    fn restore(&self, checkpoint: PyBackedBytes, tools: &Catalog, held: Held) -> Operation {
         let (runtime, tools) = (self.0.clone(), tools.0.clone());
         Operation::new(async move {
             let (session, step) = runtime
                 .restore(&checkpoint, &tools)
                 .await
                 .map_err(errors::runtime)?;
-            Ok((Session::new(session), NewStep(step)))
+            Ok((Session::new(session), marked(step, held)))
         })
     }
 
@@ -146,15 +148,31 @@ impl Printed {
     }
 }
 
-fn stepping(step: impl Future<Output = Result<Step, Error>> + Send + 'static) -> Operation {
-    Operation::new(async move { step.await.map(NewStep).map_err(errors::runtime) })
+/// The names of the tools that want approval themselves, whatever the policy says.
+type Held = Option<Vec<String>>;
+
+fn marked(mut step: Step, held: Held) -> NewStep {
+    if let Some(held) = held {
+        for call in step.calls.iter_mut().chain(&mut step.pending) {
+            call.needs_approval |= held.contains(&call.name);
+        }
+    }
+    NewStep(step)
+}
+
+fn stepping(
+    held: Held,
+    step: impl Future<Output = Result<Step, Error>> + Send + 'static,
+) -> Operation {
+    Operation::new(async move { Ok(marked(step.await.map_err(errors::runtime)?, held)) })
 }
 
 #[pymethods]
 impl Session {
-    fn start(&self, code: String, id: Option<String>) -> Operation {
+    #[pyo3(signature = (code, id, held = None))]
+    fn start(&self, code: String, id: Option<String>, held: Held) -> Operation {
         let (session, printed) = (self.inner.clone(), self.printed.clone());
-        stepping(async move {
+        stepping(held, async move {
             match id {
                 Some(id) => printed.wake_during(session.start_with_id(&code, &id)).await,
                 None => printed.wake_during(session.start(&code)).await,
@@ -164,15 +182,17 @@ impl Session {
 
     fn bash(&self, command: String) -> Operation {
         let (session, printed) = (self.inner.clone(), self.printed.clone());
-        stepping(async move {
+        stepping(None, async move {
             let mut step = Step::default();
             step.result = Some(printed.wake_during(session.bash(&command)).await?);
             Ok(step)
         })
     }
 
-    fn resume(&self, replies: Vec<PyRef<'_, Reply>>) -> Operation {
-        stepping(self.resuming(replies.iter().map(|reply| reply.0.clone()).collect()))
+    #[pyo3(signature = (replies, held = None))]
+    fn resume(&self, replies: Vec<PyRef<'_, Reply>>, held: Held) -> Operation {
+        let replies = replies.iter().map(|reply| reply.0.clone()).collect();
+        stepping(held, self.resuming(replies))
     }
 
     fn collect_output(&self) {
@@ -212,6 +232,26 @@ impl Session {
                 .await
                 .map_err(errors::runtime)
         })
+    }
+
+    fn set_variables(&self, json: String) -> PyResult<Operation> {
+        // Nothing else makes the encoder write invalid JSON.
+        let unwritable =
+            |_| PyValueError::new_err("cannot set the variables: they hold NaN or an infinity");
+        let json = RawValue::from_string(json).map_err(unwritable)?;
+        let session = self.inner.clone();
+        Ok(Operation::new(async move {
+            let outcome = session.set_variables(&json).await;
+            outcome.map_err(|error| match error {
+                Error::Variables(_) => PyValueError::new_err(error.to_string()),
+                _ => errors::runtime(error),
+            })
+        }))
+    }
+
+    fn record_approval(&self, call: &Call, approved: bool, by: &str) -> PyResult<()> {
+        let (audit, call) = (self.inner.audit(), &call.inner);
+        (audit.approval(&call.id, &call.name, approved, by)).map_err(errors::runtime)
     }
 
     fn read_file(&self, path: String) -> Operation {

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import inspect
 import os
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 from . import _blocking, _native
@@ -16,6 +16,7 @@ from ._errors import SessionError
 from ._native import Call, CellResult, Reply, Step
 from ._operations import Done, complete
 from ._telemetry import SessionSpans, session_spans
+from ._values import to_json
 
 OnOutput: TypeAlias = Callable[[Literal["stdout", "stderr"], str], object]
 
@@ -192,6 +193,13 @@ class Session:
         if (driver := self._driver) is not None:
             driver.interrupt()
         return Done()
+
+    async def set_variables(self, variables: Mapping[str, object]) -> None:
+        """Gives scripts these global variables, between cells. Values cross as tools' results do.
+
+        Raises `ValueError`, and sets none, if a name or a value is unusable or they are too large.
+        """
+        await complete(self._native.set_variables(to_json(variables).decode()))
 
     async def write_file(self, path: str | os.PathLike[str], contents: bytes | str) -> None:
         """Puts a file in the script's working folder, between cells. Text is written as UTF-8."""

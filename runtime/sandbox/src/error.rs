@@ -44,6 +44,9 @@ pub enum Error {
         /// What is wrong.
         reason: String,
     },
+    /// The variables given to [`Session::set_variables`](crate::Session::set_variables) are unusable.
+    #[error("cannot set the variables: {0}")]
+    Variables(String),
     /// The checkpoint cannot be read.
     #[error(transparent)]
     Checkpoint(#[from] CheckpointError),

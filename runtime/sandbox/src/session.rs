@@ -1,6 +1,7 @@
 //! The pull API: a handle that locks its [`Machine`] for each operation, and picks a thread for it.
 
 mod transfers;
+mod variables;
 
 use std::{
     fmt,
