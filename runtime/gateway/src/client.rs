@@ -5,6 +5,8 @@ use std::sync::{Arc, Mutex};
 use axum::http::HeaderMap;
 use axum::http::header::USER_AGENT;
 
+use crate::telemetry::Tracer;
+
 /// The `User-Agent` products of programs that run tools by themselves, and never read `needs_approval`.
 const RUNNERS: [&str; 4] = ["ai-sdk", "claude-cli", "langchain-anthropic", "pydantic-ai"];
 
@@ -28,6 +30,8 @@ pub(crate) struct Client {
     pub(crate) is_runner: bool,
     /// The headers of the upstream's latest response that go on ours.
     pub(crate) relayed_headers: Arc<Mutex<HeaderMap>>,
+    /// Puts spans under the one in its `traceparent`.
+    pub(crate) tracer: Tracer,
 }
 
 impl Client {

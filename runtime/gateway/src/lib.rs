@@ -20,6 +20,7 @@ mod ids;
 mod messages;
 mod metrics;
 mod storage;
+mod telemetry;
 mod upstream;
 mod wire;
 

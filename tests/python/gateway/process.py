@@ -29,7 +29,7 @@ def clean_environment():
     """Without the developer's own gateway settings."""
     settings = ("CONFIG", "API_KEYS", "UPSTREAM", "STORE", "POLICY", "MCP", "MAX_", "LOG")
     settings += ("APPROVAL", "CODE_TOOLS", "FILE_", "SKILLS")
-    prefixes = (*(f"TOOLCELL_{setting}" for setting in settings), "AWS_")
+    prefixes = (*(f"TOOLCELL_{setting}" for setting in settings), "AWS_", "OTEL_")
     return {name: value for name, value in os.environ.items() if not name.startswith(prefixes)}
 
 

@@ -8,6 +8,7 @@ mod aliases;
 mod cache;
 mod container;
 mod loaded;
+mod request_spans;
 mod shared;
 mod state;
 mod store;
@@ -18,7 +19,7 @@ use std::time::Duration;
 use toolcell::Runtime;
 
 use cache::Cache;
-pub(crate) use container::{Container, Generated, IfInterrupted};
+pub(crate) use container::{Container, EDITOR_COMMAND, Generated, IfInterrupted};
 use shared::Shared;
 use state::now;
 pub(crate) use state::{ChosenSkill, StoredPending, Upload, read_stored};

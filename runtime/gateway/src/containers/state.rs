@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use toolcell_json::Object;
 
 use crate::ApiError;
+use crate::telemetry::OpenSpan;
 
 /// It is rewritten at each commit, so it stays small. A replica of an earlier release drops the
 /// fields that it does not know, so the default of each must be safe.
@@ -27,6 +28,9 @@ pub(super) struct State {
     pub(super) has_untold_loss: bool,
     /// The cell that is waiting for results.
     pub(super) cell: Option<String>,
+    /// That cell's OpenTelemetry span, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) span: Option<OpenSpan>,
     /// When each pending call was handed out.
     pub(super) issued: IndexMap<String, i64>,
     /// The gateway's decision on each pending call that needs approval.

@@ -19,6 +19,7 @@ use tracing::Instrument;
 
 use crate::client::{self, Client};
 use crate::gateway::Gateway;
+use crate::telemetry::Tracer;
 use crate::upstream::Upstream;
 use crate::{ApiError, blocking, ids};
 
@@ -33,6 +34,7 @@ pub(super) struct App {
     pub(super) owners: Arc<[String]>,
     /// One permit for each request in progress.
     pub(super) permits: Arc<Semaphore>,
+    pub(super) tracer: Tracer,
 }
 
 pub(super) async fn guard(State(app): State<App>, mut request: Request, next: Next) -> Response {
@@ -149,6 +151,7 @@ fn identify(app: &App, headers: &HeaderMap, request_id: &str) -> Result<Client, 
             .collect(),
         request_id: request_id.to_owned(),
         is_retry: header("x-stainless-retry-count").map(|count| count != "0"),
+        tracer: app.tracer.for_request(headers),
     })
 }
 

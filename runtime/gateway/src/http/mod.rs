@@ -29,6 +29,7 @@ use toolcell_mcp::McpServers;
 use guard::App;
 
 use crate::gateway::Gateway;
+use crate::telemetry::Tracer;
 use crate::upstream::{HttpUpstream, Upstream};
 use crate::{ApiError, Config, Error, ids};
 
@@ -41,6 +42,8 @@ pub struct Server {
 
 impl Server {
     /// Opens the store and the listening socket. Requests may use the tools of `mcp` through `mcp_toolset`.
+    ///
+    /// If the `OTEL_*` variables name an OTLP endpoint, it is sent spans for cells and their calls.
     pub async fn bind(
         config: Config,
         runtime: Runtime,
@@ -78,6 +81,7 @@ impl Server {
                 gateway,
                 owners,
                 permits,
+                tracer: Tracer::from_env(),
             },
         })
     }
@@ -126,6 +130,7 @@ impl Server {
             () = out_of_time => {}
             () = app.gateway.maintain() => {}
         }
+        app.tracer.close().await;
     }
 }
 

@@ -14,7 +14,6 @@ use super::supplies::Supplies;
 use super::toolset::Toolset;
 use super::transcript::Transcript;
 use super::{attachments, calls, retries};
-use crate::ApiError;
 use crate::approvals::Approver;
 use crate::catalogs::Cached;
 use crate::client::Client;
@@ -22,6 +21,7 @@ use crate::containers::Container;
 use crate::gateway::Gateway;
 use crate::upstream::{ModelTurn, Progress, Upstream};
 use crate::wire::{Block, Invalid};
+use crate::{ApiError, ids};
 
 /// How often in a row the model is told to mend a call before the request fails.
 const CORRECTIONS: u32 = 2;
@@ -211,6 +211,7 @@ impl<'a> Responder<'a> {
                     &gateway.runtime,
                     &self.approver,
                     &audit,
+                    &self.client.tracer,
                     servers,
                     &tools.mcp,
                     &id,
@@ -389,6 +390,7 @@ impl<'a> Responder<'a> {
             }
         };
         container.set_approver(&self.approver);
+        container.set_tracer(&self.client.tracer, ids::programmatic);
         self.container.insert(container)
     }
 

@@ -3,7 +3,7 @@
 //! A refusal reaches the script at once, unless other new calls wait beside it. Then it goes with the
 //! next resume, so that the script does not end over calls that it made but that nobody was given.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use futures::future::join_all;
 use toolcell::{Call, Step};
@@ -82,9 +82,11 @@ impl Container<'_> {
                 let fields = object! {"id": call.id, "name": call.name, "input": call.input, "caller": call.caller};
                 asking.push(self.approver.approves(fields, Some(&self.id)));
             }
+            let asked_at = SystemTime::now();
             let answers = join_all(asking).await;
             let ids = calls.iter().map(|call| call.id.clone());
             self.state.approved.extend(ids.zip(answers));
+            self.end_refused_spans(calls, asked_at);
         }
     }
 }

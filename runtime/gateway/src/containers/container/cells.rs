@@ -27,6 +27,7 @@ impl Container<'_> {
     ) -> Result<&Step, ApiError> {
         Box::pin(self.place_supplies()).await?;
         let (before, interrupted) = (self.begin_change(), self.place.interrupted.clone());
+        let exported = self.start_span(cell, code, is_command);
         let (session, span) = (&self.loaded().session, cell_span(cell));
         let running = async {
             match is_command {
@@ -36,11 +37,14 @@ impl Container<'_> {
         };
         let running = running.instrument(span.clone());
         let outcome = run_until(&interrupted, session, running).await;
-        let step = self.end_change(before, outcome)?;
+        let started = self.end_change(before, outcome);
+        self.keep_span(exported, started.as_ref().err());
+        let step = started?;
         self.loaded().cell_span = span;
         self.new_aliases.push(aliases::cell(&self.owner, cell));
         (self.state.has_run, self.state.cell) = (true, Some(cell.to_owned()));
         let step = self.settle_approvals(step).await?;
+        self.end_spans(None, &step);
         Ok(self.record(step))
     }
 
@@ -52,6 +56,7 @@ impl Container<'_> {
         let calls = self.step().into_iter().flat_map(Step::answerable);
         let mut replies: Vec<Reply> = calls.filter_map(answer).collect();
         replies.extend(self.loaded().refused.iter().map(Call::refuse));
+        let answers = self.answers(&replies);
         let (before, interrupted) = (self.begin_change(), self.place.interrupted.clone());
         let loaded = self.loaded();
         let running = loaded.session.resume(replies);
@@ -59,6 +64,7 @@ impl Container<'_> {
         let outcome = run_until(&interrupted, &loaded.session, running).await;
         let step = self.end_change(before, outcome)?;
         let step = self.settle_approvals(step).await?;
+        self.end_spans(answers, &step);
         Ok(self.record(step))
     }
 

@@ -104,6 +104,7 @@ impl Container<'_> {
         let seconds = started.elapsed().as_secs_f64();
         self.shared.metrics.store_seconds.observe(seconds);
         self.version = version;
+        self.spans.send_committed();
         if let Some(loaded) = self.loaded.as_mut() {
             loaded.version = Some(version);
         }

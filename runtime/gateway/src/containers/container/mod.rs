@@ -6,6 +6,7 @@ mod commit;
 mod files;
 mod outputs;
 mod restore;
+mod spans;
 mod supplies;
 
 use std::time::Duration;
@@ -17,12 +18,14 @@ use toolcell_json::Object;
 use super::aliases;
 use super::cache::Place;
 use super::loaded::Loaded;
+use super::request_spans::RequestSpans;
 use super::shared::Shared;
 use super::state::{State, StoredPending, Upload, now, read_stored, time_since};
 use crate::ApiError;
 use crate::approvals::Approver;
 use crate::storage::SkillVersion;
 pub(crate) use outputs::Generated;
+pub(crate) use spans::EDITOR_COMMAND;
 
 pub(crate) struct Container<'a> {
     shared: &'a Shared,
@@ -30,6 +33,7 @@ pub(crate) struct Container<'a> {
     owner: String,
     request: String,
     approver: Approver,
+    spans: RequestSpans,
     loaded: OwnedMutexGuard<Option<Loaded>>,
     place: Place,
     version: i64,
@@ -81,6 +85,7 @@ impl<'a> Container<'a> {
             approver: shared
                 .approvals
                 .approver(shared.runtime.audit(), owner, false),
+            spans: RequestSpans::default(),
             loaded: place.wait().await,
             place,
             version: 0,

@@ -88,6 +88,7 @@ impl Container<'_> {
     }
 
     fn start_anew(&mut self, tools: &Catalog) -> Session {
+        self.lose_span();
         self.state = State {
             created_at: self.state.created_at,
             journal_from: Some(self.version + 1),

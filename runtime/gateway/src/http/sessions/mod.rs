@@ -368,6 +368,7 @@ async fn load<'a>(
     mut container: Container<'a>,
     if_interrupted: IfInterrupted,
 ) -> Result<Container<'a>, ApiError> {
+    container.set_tracer(&request.client.tracer, str::to_owned);
     if container.session().is_some() {
         return Ok(container);
     }

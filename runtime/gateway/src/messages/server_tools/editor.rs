@@ -10,7 +10,7 @@ use toolcell_json::{Object, object, to_text};
 
 use super::failure::Failure;
 use super::{bash, code};
-use crate::containers::Container;
+use crate::containers::{Container, EDITOR_COMMAND};
 use crate::wire::{Block, Fields, Invalid, Kind, Tool};
 use crate::{ApiError, blocking};
 
@@ -102,7 +102,7 @@ pub(crate) async fn run(
         Err(invalid) => failure("invalid_tool_input", Some(invalid.to_string())),
         Ok(request) => {
             let request = to_text(&request.with("most_bytes", &most_bytes));
-            let command = format!("#!editor\n{request}");
+            let command = format!("{EDITOR_COMMAND}{request}");
             match bash::run_command(container, tools, id, &command).await? {
                 None => failure("unavailable", None),
                 Some(result) if result.return_code != 0 => failure_of(&result),

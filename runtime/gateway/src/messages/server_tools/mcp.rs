@@ -9,6 +9,7 @@ use toolcell_json::{Object, object, to_raw};
 use toolcell_mcp::McpServers;
 
 use crate::approvals::{Approver, REFUSED};
+use crate::telemetry::Tracer;
 use crate::wire::{Block, Fields, Invalid, Kind, Read, Tool};
 use crate::{ApiError, blocking, ids};
 
@@ -214,6 +215,7 @@ pub(crate) async fn run(
     runtime: &Runtime,
     approver: &Approver,
     audit: &Audit,
+    tracer: &Tracer,
     servers: Option<&McpServers>,
     tools: &HashMap<String, McpTool>,
     id: &str,
@@ -233,13 +235,23 @@ pub(crate) async fn run(
                     let call =
                         object! {"id": id, "name": tool.name(), "input": input, "caller": caller};
                     audit.direct_call(id, tool.name(), &input)?;
-                    let record = |outcome| audit.outcome(id, tool.name(), outcome);
-                    if needs_approval && !approver.approves(call, None).await {
+                    let span = tracer.start(|format| format.direct_call(id, tool.name(), &input));
+                    let mut recorded = Outcome::Unknown;
+                    let mut record = |outcome| {
+                        audit.outcome(id, tool.name(), outcome);
+                        recorded = outcome;
+                    };
+                    let value = if needs_approval && !approver.approves(call, None).await {
                         record(Outcome::Refused);
                         Err(REFUSED.into())
                     } else {
                         call_tool(servers, runtime.policy(), tool.name(), &input, record).await
-                    }
+                    };
+                    let text = value
+                        .as_ref()
+                        .map_or_else(String::as_str, |json| json.get());
+                    tracer.finish(span, |format| format.outcome(recorded, text));
+                    value
                 }
                 Err(refusal) => Err(refusal),
             }
