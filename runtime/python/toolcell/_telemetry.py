@@ -27,7 +27,7 @@ def session_spans() -> SessionSpans | None:
     if trace is None or not hasattr(trace, "get_tracer_provider"):
         return None
     provider = trace.get_tracer_provider()
-    if type(provider) is trace.ProxyTracerProvider:
+    if type(provider) in (trace.ProxyTracerProvider, trace.NoOpTracerProvider):
         return None
     return SessionSpans(provider.get_tracer("toolcell", _native.VERSION))
 

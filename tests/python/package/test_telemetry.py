@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import sys
 
 import pytest
@@ -15,7 +16,7 @@ from opentelemetry.semconv.attributes.error_attributes import ERROR_TYPE
 
 import toolcell
 
-from .support import ECHO, echo, printed, python
+from .support import ECHO, ROOT, echo, printed, python
 
 CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 CELL, CALL = "execute_tool run_python", "execute_tool echo"
@@ -276,3 +277,9 @@ trace.set_tracer_provider(provider)
 session.run_sync("3")
 """
     assert python("-c", program) == CELL
+
+
+def test_the_documented_example_prints_its_spans():
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/telemetry.md").read_text(), re.S)
+    names = re.findall(r'^    "name": "(.*)"', python("-c", example), re.M)
+    assert names == ["SELECT stock", "execute_tool get_stock", CELL, "answer"]
