@@ -181,6 +181,16 @@ impl Driver {
         true
     }
 
+    /// Makes a started call wait for [`Driver::decide`], because its tool wants approval for this
+    /// input and has not run. False, with no effect, if the script no longer waits for the call.
+    pub fn hold(&mut self, call: &Call) -> bool {
+        let is_awaited = self.stage(call).is_some() && !self.finishing.contains(&call.number);
+        if is_awaited {
+            self.open.insert(call.number, (call.clone(), Stage::Asking));
+        }
+        is_awaited
+    }
+
     /// Takes a reply, which is in time if it `arrived` in time, however late it is delivered.
     ///
     /// False, with no effect, if its call is not open.

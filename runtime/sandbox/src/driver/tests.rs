@@ -65,6 +65,16 @@ fn a_first_step_starts_what_is_pending_and_later_ones_what_is_new() {
 }
 
 #[test]
+fn a_started_call_can_be_held_for_a_decision() {
+    let now = Instant::now();
+    let mut driver = paused_on(&[free(0)], now);
+    assert!(!driver.hold(&free(1)));
+    assert!(driver.hold(&free(0)));
+    assert!(driver.decide(&free(0), true, "ada", now));
+    assert_eq!(actions(&mut driver), ["start 0"]);
+}
+
+#[test]
 fn replies_wait_while_the_script_runs_and_count_once() {
     let now = Instant::now();
     let mut driver = paused_on(&[free(0), free(1)], now);
