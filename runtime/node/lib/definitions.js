@@ -1,0 +1,67 @@
+"use strict";
+// Tools as JavaScript objects, turned into definitions that the library can load.
+
+const { CatalogError, messageOf } = require("./errors.js");
+const { readSchema } = require("./schemas.js");
+
+/**
+ * @typedef {object} Implementation
+ * @property {(input: any, context: any) => unknown} [execute]
+ * @property {(input: unknown) => Promise<unknown>} [parse]
+ * @property {(input: any, context: any) => unknown} [needsApproval]
+ */
+
+const NO_PARAMETERS = { type: "object", properties: {} };
+
+/**
+ * The definition in any format that the library reads, and what calls the tool.
+ * @param {any} tool
+ * @returns {Promise<{ name: string, definition: any, implementation: Implementation }>}
+ */
+async function describe(tool) {
+  const { execute, needsApproval } = tool;
+  const name = tool.function?.name ?? tool.name;
+  try {
+    if (execute !== undefined && typeof execute !== "function") {
+      throw new TypeError("execute is not a function");
+    }
+    const hasSchema = tool.function ?? tool.inputSchema ?? tool.input_schema ?? tool.parameters;
+    const implied = execute && !hasSchema ? NO_PARAMETERS : undefined;
+    const input = await readSchema(tool.inputSchema ?? tool.input_schema ?? implied, "input");
+    const parameters = tool.parameters && (await readSchema(tool.parameters, "input"));
+    const outputSchema = tool.outputSchema ?? tool.output_schema;
+    const output = outputSchema && (await readSchema(outputSchema, "output"));
+    const definition = {
+      type: tool.type,
+      name: tool.name,
+      description: tool.description,
+      function: tool.function,
+      tools: tool.tools,
+      input_schema: input.json,
+      parameters: parameters?.json,
+      output_schema: output?.json,
+      input_examples: tool.examples ?? tool.input_examples ?? tool.tool_use_examples,
+      allowed_callers: tool.allowedCallers ?? tool.allowed_callers,
+      defer_loading: tool.deferLoading ?? tool.defer_loading,
+      annotations: {
+        readOnlyHint: tool.readOnly ?? tool.annotations?.readOnlyHint,
+        destructiveHint: tool.destructive ?? tool.annotations?.destructiveHint,
+      },
+    };
+    const implementation = {
+      execute: execute?.bind(tool),
+      parse: input.parse ?? parameters?.parse,
+      needsApproval:
+        typeof needsApproval === "function"
+          ? needsApproval.bind(tool)
+          : needsApproval
+            ? () => true
+            : undefined,
+    };
+    return { name, definition, implementation };
+  } catch (cause) {
+    throw new CatalogError(`tool ${JSON.stringify(name)}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+module.exports = { describe };
