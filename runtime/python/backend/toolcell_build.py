@@ -49,7 +49,7 @@ def build_wheel(
 ) -> str:
     arguments = with_portable_tag(maturin.get_maturin_pep517_args(config_settings))
     settings = {**(config_settings or {}), "maturin.build-args": arguments}
-    name = maturin.build_wheel(wheel_directory, settings, metadata_directory)
+    name: str = maturin.build_wheel(wheel_directory, settings, metadata_directory)
     try:
         add_interpreter(Path(wheel_directory, name))
     except ImportError as error:
