@@ -37,6 +37,7 @@ jobs:
     timeout-minutes: 150
     env:
       MACOSX_DEPLOYMENT_TARGET: "11.0"
+      CARGO_PROFILE_RELEASE_STRIP: "true"
     steps:
       - uses: actions/checkout@v4
         with:
