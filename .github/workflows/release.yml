@@ -70,34 +70,18 @@ jobs:
           path: dist
           if-no-files-found: error
 
-  collect:
+  draft:
+    if: github.ref_type == 'tag'
     needs: build
     runs-on: ubuntu-24.04
     permissions:
       contents: write
     steps:
-      - uses: actions/checkout@v4
-        with:
-          persist-credentials: false
-      - uses: actions/setup-node@v4
-        with:
-          node-version: "20"
       - uses: actions/download-artifact@v4
         with:
-          path: built
           merge-multiple: true
-      - name: Split the npm tarballs, so that a user downloads one platform's
-        run: |
-          mkdir dist
-          node runtime/node/scripts/split.js dist built/*.tgz
-          cp built/*.whl built/*.tar.gz dist
-          (cd dist && sha256sum -- * > ../SHA256SUMS)
-          mv SHA256SUMS dist
-      - uses: actions/upload-artifact@v4
-        with:
-          name: release
-          path: dist
-      - if: github.ref_type == 'tag'
-        run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes dist/*
+      - run: sha256sum toolcell-* > SHA256SUMS
+      - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes toolcell-* SHA256SUMS
         env:
+          GH_REPO: ${{ github.repository }}
           GH_TOKEN: ${{ github.token }}
