@@ -7,6 +7,7 @@ def __set_variables__(text: str, note: str) -> None:
     import keyword
     import linecache
     import sys
+    import types
     import unicodedata
 
     from _toolcell import source
@@ -23,7 +24,7 @@ def __set_variables__(text: str, note: str) -> None:
             sys.exit(f"{name!r:.80} cannot be a variable's name")
     scope.update(variables)
 
-    def tell_next_cell(frame, event, argument):
+    def tell_next_cell(frame: types.FrameType, event: str, argument: object) -> None:
         if event == "call" and frame.f_globals is scope:
             sys.setprofile(None)
             sys.stderr.write(note)
