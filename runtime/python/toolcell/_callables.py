@@ -18,6 +18,22 @@ class Options(TypedDict, total=False):
     destructive: bool
 
 
+def definition_of(options: Options) -> dict[str, Any]:
+    return {
+        "name": options["name"],
+        "description": options["description"],
+        "input_schema": options["input_schema"],
+        "output_schema": options.get("output_schema") or None,
+        "input_examples": options.get("examples"),
+        "allowed_callers": options.get("allowed_callers"),
+        "defer_loading": options.get("defer_loading"),
+        "annotations": {
+            "readOnlyHint": options.get("read_only"),
+            "destructiveHint": options.get("destructive"),
+        },
+    }
+
+
 def name_of(function: Callable[..., Any]) -> str:
     if isinstance(function, functools.partial) and not hasattr(function, "__name__"):
         return name_of(function.func)

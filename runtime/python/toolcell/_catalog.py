@@ -8,17 +8,20 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, Literal, TypeAlias, Union
 
 from . import _functions, _native
+from ._callables import definition_of
 from ._errors import CatalogError
+from ._foreign import NEVER_FOREIGN, ForeignTool, FrameworkTool, is_foreign, recognise
 from ._native import Call, Policy
-from ._values import definitions_json
+from ._values import definitions_json, to_json
 
 Convention: TypeAlias = Literal["values", "hosted", "blocking"]
-Source: TypeAlias = Union[Callable[..., Any], Mapping[str, Any], "Catalog"]
+Source: TypeAlias = Union[Callable[..., Any], Mapping[str, Any], "Catalog", FrameworkTool]
 Tools: TypeAlias = Source | Iterable[Source]
 Ranker: TypeAlias = Callable[[str, list[dict[str, Any]]], Iterable[str]]
 
 # Callers pass the same list to every run. These hold definitions only, never a function.
 _parse = functools.lru_cache(maxsize=32)(_native.Catalog)
+_parse_one = functools.lru_cache(maxsize=1024)(_native.Catalog)
 _merge = functools.lru_cache(maxsize=32)(_native.Catalog.merge)
 
 
@@ -40,8 +43,8 @@ class Catalog:
     """The tools that scripts may call. Build it once, and pass it wherever `tools=` is taken.
 
     Args:
-        tools: Functions, catalogs, `McpServers`, and definitions in Anthropic's, OpenAI's or
-            MCP's shape, in any mix.
+        tools: Functions, agent frameworks' tools, catalogs, `McpServers`, and definitions in
+            Anthropic's, OpenAI's or MCP's shape, in any mix.
         handler: Answers the calls of tools that are only definitions. It may be async, and
             returns a value or a `Reply`.
         convention: How scripts call tools, in the prompt and in sessions.
@@ -55,6 +58,8 @@ class Catalog:
     _ranker: Ranker | None = None
     _fuse = False
     _is_brief = False
+    # The names of the frameworks' tools that may want approval. None if no tool is a framework's.
+    _held: list[str] | None = None
     # Set by `Runtime.catalog`.
     _runtime: _native.Runtime | None = None
 
@@ -87,16 +92,24 @@ class Catalog:
         parsed = _native.Catalog(text if isinstance(text, str) else text.decode())
         return Catalog([parsed], **options)  # type: ignore[list-item]
 
-    def _add(self, tools: Tools) -> None:
-        if isinstance(tools, Mapping) and tools:
+    def _add(self, tools: Any) -> None:
+        if type(tools) is list:
+            pass
+        elif isinstance(tools, Mapping) and tools:
             tools = tools["tools"] if "tools" in tools and "name" not in tools else [tools]
-        elif isinstance(tools, Catalog | str | bytes) or not isinstance(tools, Iterable):
+        elif (
+            isinstance(tools, Catalog | str | bytes)
+            or not isinstance(tools, Iterable)
+            or is_foreign(tools)
+        ):
             tools = [tools]
         # Definitions load as one list, since one's callers bear on the others'.
         definitions: list[object] = []
         position = 0
         for source in tools:
-            if callable(source):
+            if type(source) not in NEVER_FOREIGN and (foreign := recognise(source)):
+                self._add_foreign(foreign)
+            elif callable(source):
                 described = _functions.describe(source)
                 self._parts.append(described.catalog)
                 self._functions[described.name] = functools.partial(
@@ -105,6 +118,8 @@ class Catalog:
             elif isinstance(source, Catalog):
                 self._parts.append(source)
                 self._children.append(source)
+                if source._held is not None:
+                    self._held = [*(self._held or ()), *source._held]
             elif isinstance(source, _native.Catalog):
                 self._parts.append(source)
             elif isinstance(source, Mapping):
@@ -112,10 +127,19 @@ class Catalog:
                 definitions.append(source)
             else:
                 raise TypeError(
-                    f"a tool is a function, a dict, a Catalog or McpServers, not {source!r:.80}"
+                    "a tool is a function, a framework's function tool, a dict, a Catalog or "
+                    f"McpServers, not {source!r:.80}"
                 )
         if definitions:
             self._parts.insert(position, _parse(definitions_json(definitions)))
+
+    def _add_foreign(self, tool: ForeignTool) -> None:
+        if tool.is_enabled:
+            name = tool.options["name"]
+            self._parts.append(_parse_one(to_json([definition_of(tool.options)]).decode()))
+            self._functions[name] = tool.invoke
+            self._held = self._held or []
+            self._held += [name] if tool.may_need_approval else []
 
     def _inherit(self) -> None:
         """A model may have been given a child's prompt, so its convention must still hold."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 import types
@@ -10,6 +11,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from ._callables import Options, is_async, name_of
+from ._foreign import FrameworkTool, recognise
 from ._threads import in_thread
 
 if TYPE_CHECKING:
@@ -26,8 +28,10 @@ _OPTIONS = "__toolcell_options__"
 @overload
 def tool(function: F, /, **options: Unpack[Options]) -> F: ...
 @overload
+def tool(function: FrameworkTool, /, **options: Unpack[Options]) -> FrameworkTool: ...
+@overload
 def tool(**options: Unpack[Options]) -> Callable[[F], F]: ...
-def tool(function: F | None = None, /, **options: Unpack[Options]) -> F | Callable[[F], F]:
+def tool(function: Any = None, /, **options: Unpack[Options]) -> Any:
     """Sets what a function's signature and docstring do not say. Plain functions need none of it.
 
     Args:
@@ -46,6 +50,8 @@ def tool(function: F | None = None, /, **options: Unpack[Options]) -> F | Callab
         raise TypeError(f"tool() has no option {min(unknown)!r}; it takes {known}")
     if function is None:
         return lambda function: tool(function, **options)
+    if (foreign := recognise(function)) is not None:
+        return dataclasses.replace(foreign, options={**foreign.options, **options})
     if not callable(function):
         raise TypeError(f"tool() takes a function, not {function!r}; give a name as name=")
 
@@ -61,7 +67,7 @@ def tool(function: F | None = None, /, **options: Unpack[Options]) -> F | Callab
     )
     wrapper.__name__ = name_of(function)
     setattr(wrapper, _OPTIONS, {**getattr(function, _OPTIONS, {}), **options})
-    return cast(F, wrapper)
+    return wrapper
 
 
 # By identity, since callables need not be hashable. An entry goes when its function does.

@@ -164,7 +164,8 @@ class Runtime:
         catalog = as_catalog(tools)
         # Some database drivers give a memoryview.
         saved = bytes(checkpoint) if isinstance(checkpoint, memoryview) else checkpoint
-        native, step = await complete(self._native.restore(saved, catalog._current()))
+        restoring = self._native.restore(saved, catalog._current(), catalog._held)
+        native, step = await complete(restoring)
         return Session(native, catalog, on_output)._restored(step), step
 
     def stats(self) -> RuntimeStats:

@@ -20,7 +20,7 @@ import typing_extensions
 from pydantic.json_schema import GenerateJsonSchema
 
 from . import _docstrings, _native
-from ._callables import Options, is_async, name_of
+from ._callables import Options, definition_of, is_async, name_of
 from ._errors import CatalogError
 from ._values import to_json
 
@@ -55,19 +55,15 @@ class Description:
         if schema is None:
             summary, notes = _docstrings.split(summary, signature.parameters)
             schema = _input_schema(adapter, notes)
-        return {
-            "name": self.name,
-            "description": options.get("description", summary),
-            "input_schema": schema,
-            "output_schema": options.get("output_schema") or _output_schema(signature, source),
-            "input_examples": options.get("examples"),
-            "allowed_callers": options.get("allowed_callers"),
-            "defer_loading": options.get("defer_loading"),
-            "annotations": {
-                "readOnlyHint": options.get("read_only"),
-                "destructiveHint": options.get("destructive"),
-            },
-        }
+        return definition_of(
+            {
+                **options,
+                "name": self.name,
+                "description": options.get("description", summary),
+                "input_schema": schema,
+                "output_schema": options.get("output_schema") or _output_schema(signature, source),
+            }
+        )
 
     def arguments(self, input_json: str) -> tuple[list[Any], dict[str, Any]]:
         try:
@@ -184,12 +180,12 @@ def _input_schema(adapter: pydantic.TypeAdapter[Any], notes: dict[str, str]) -> 
     return schema
 
 
-def _output_schema(signature: inspect.Signature, source: Any) -> dict[str, Any] | None:
+def _output_schema(signature: inspect.Signature, source: Any) -> dict[str, Any]:
     """It only types the stub, so a return type that has no schema is no fault."""
     with contextlib.suppress(pydantic.PydanticUserError, NameError, TypeError):
         adapter = pydantic.TypeAdapter(_resolve(signature.return_annotation, source))
-        return adapter.json_schema(mode="serialization", schema_generator=_Schema) or None
-    return None
+        return adapter.json_schema(mode="serialization", schema_generator=_Schema)
+    return {}
 
 
 def _docstring(source: Any) -> str:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import inspect
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 from . import _blocking, _native
+from ._approvers import decide
 from ._catalog import Catalog, Tools, as_catalog
 from ._driver import Approver, Driver
 from ._errors import SessionError
+from ._foreign import Cell, current_cell
 from ._native import Call, CellResult, Reply, Step
 from ._operations import Done, complete
 from ._telemetry import SessionSpans, session_spans
@@ -35,6 +38,9 @@ class Session:
     `start` and `resume` you answer the calls yourself.
     """
 
+    # For an adapter that stops `run` while a call waits, and later calls `finish`.
+    _outlives_driver = False
+
     def __init__(self, native: _native.Session, tools: Catalog, on_output: OnOutput | None) -> None:
         self._native = native
         self._tools = tools
@@ -51,11 +57,13 @@ class Session:
         If the awaiting task is cancelled, the script goes on and `resume` reports on it.
         """
         self._native.set_tools(self._tools._current())
+        held = None if self._driver else self._tools._held
         try:
-            operation = self._native.start(code, id)
+            operation = self._native.start(code, id, held)
         except UnicodeEncodeError:
             # A model can write half a surrogate pair. In a literal, its escape means the same.
-            operation = self._native.start(code.encode(errors="backslashreplace").decode(), id)
+            code = code.encode(errors="backslashreplace").decode()
+            operation = self._native.start(code, id, held)
         return await self._first_step(operation, code, id, False)
 
     async def resume(self, replies: Iterable[Reply] = ()) -> Step:
@@ -73,7 +81,8 @@ class Session:
             self._unsent.append(reply)
         await asyncio.sleep(0)
         unsent, self._unsent = self._unsent, []
-        stepping = self._step(self._native.resume(unsent))
+        held = None if self._driver else self._tools._held
+        stepping = self._step(self._native.resume(unsent, held))
         return await (stepping if self._spans is None else self._spans.resume(stepping, unsent))
 
     def in_span(self, call: Call) -> contextlib.AbstractContextManager[object]:
@@ -150,6 +159,9 @@ class Session:
             self.set_tools(tools)
         driver = self._driver = Driver(self._native, self._tools, approve)
         pass_output = None if self._on_output is None else self._pass_output
+        shared = None
+        if self._tools._held is not None:
+            shared = current_cell.set(Cell(functools.partial(self._ask, approve)))
         try:
             step = await begin()
             return await driver.finish(self._native, step, pass_output, self._spans)
@@ -157,13 +169,22 @@ class Session:
             # A cell that is in the way is someone else's.
             raise
         except BaseException as error:
-            self._native.cancel()
-            if self._spans is not None:
-                self._spans.abort(error)
+            if not self._outlives_driver:
+                self._native.cancel()
+                if self._spans is not None:
+                    self._spans.abort(error)
             raise
         finally:
             self._driver = None
+            if shared is not None:
+                current_cell.reset(shared)
             await driver.stop_tools()
+
+    async def _ask(self, approve: Approver | None, call: Call) -> bool:
+        """For a framework's tool that wants approval itself."""
+        decision = await decide(approve, call)
+        self._native.record_approval(call, bool(decision), decision.by)
+        return bool(decision)
 
     def set_tools(self, tools: Tools) -> Done:
         """Replaces the tools for calls made from now on. Awaiting the result is optional."""

@@ -1,0 +1,1 @@
+"""Adapters for agent frameworks, a module each. `docs/frameworks.md` describes them."""
