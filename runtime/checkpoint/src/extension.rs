@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CellStart, Entry};
+use crate::{CellStart, Entry, Piece};
 
 /// Postcard stores these by position, as it does entries.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +24,10 @@ pub enum Extension<'a> {
     Removed(&'a [u8]),
     /// Of what the cell printed and of its plain variables, to tell whether a replay went alike.
     Digest(u32),
+    /// As `Item`, for a file whose bytes are in blobs. It has pieces in the place of blocks.
+    Stored(&'a [u8], Item),
+    /// Which piece of the last `Stored`, and where it is.
+    Piece(usize, Piece),
 }
 
 /// How a native journal stands to the cells before its first.

@@ -2,10 +2,12 @@
 //!
 //! This crate is a part of `toolcell`, and only what that re-exports is a stable API.
 
+mod blobs;
 mod entry;
 mod extension;
 mod frame;
 mod inspect;
+mod packer;
 mod read;
 mod snapshot;
 #[cfg(test)]
@@ -18,7 +20,9 @@ pub use read::{Saved, read, read_within};
 
 #[doc(hidden)]
 pub use {
+    blobs::{BlobError, BlobStore, Digest, PIECE_BYTES, Piece},
     extension::{Extension, History, Item, history, imports},
     frame::write_extended,
+    packer::Packer,
     snapshot::{Node, Snapshot},
 };

@@ -7,14 +7,19 @@ CREATE TABLE owners (
 );
 
 -- Bytes in the file store, until `remove_at`. Those of a file or a skill are charged to its owner.
+-- Those of a container's own files are under the lease of a session until a commit gives them to it.
 CREATE TABLE blobs (
     id TEXT PRIMARY KEY,
     size BIGINT NOT NULL,
     remove_at BIGINT NOT NULL,
-    charged_to TEXT
+    charged_to TEXT,
+    lease TEXT,
+    container TEXT REFERENCES containers ON DELETE SET NULL
 );
 CREATE INDEX blobs_by_removal ON blobs (remove_at);
 CREATE INDEX blobs_by_owner ON blobs (charged_to, remove_at, size);
+CREATE INDEX blobs_by_lease ON blobs (lease);
+CREATE INDEX blobs_by_container ON blobs (container, charged_to, remove_at);
 
 -- A row outlives its blob when the file expires.
 CREATE TABLE files (

@@ -141,9 +141,15 @@ impl ApiError {
 
 impl From<toolcell::Error> for ApiError {
     fn from(error: toolcell::Error) -> Self {
-        use toolcell::Error::{Busy, CellRunning, File, InvalidJson, NoCell, TooManyTools};
+        use toolcell::Error::{Blobs, Busy, CellRunning, File, InvalidJson, NoCell, TooManyTools};
         match error {
             Busy { .. } => Self::retry_soon(529, error.to_string()),
+            Blobs(error) if error.is_temporary => Self::retry_soon(503, error.message),
+            // The message names a user's file, so it stays out of the log.
+            Blobs(error) => {
+                tracing::error!("the stored bytes of a container's file are missing or damaged");
+                Self::new(500, error.message)
+            }
             CellRunning | NoCell => Self::conflict(error.to_string()),
             File { .. } | InvalidJson { .. } | TooManyTools { .. } => {
                 Self::invalid(error.to_string())

@@ -46,7 +46,7 @@ impl Gateway {
         let blobs = Blobs::new(pool.clone(), objects, config.file_quota_mib);
         let files = Files::new(blobs.clone(), config.file_ttl_seconds);
         let skills = Skills::new(blobs.clone(), &config.skills).await?;
-        let storage = (files.clone(), skills.clone());
+        let storage = (blobs.clone(), files.clone(), skills.clone());
         let containers = Containers::new(
             &config,
             pool,

@@ -1,6 +1,8 @@
 //! A session's files. They outlive its processes, and go when the [`Folder`] is dropped.
 
+mod digests;
 mod outputs;
+mod pieces;
 mod snapshots;
 
 use std::{
@@ -36,6 +38,7 @@ pub struct Folder {
     keeper: Arc<Keeper>,
     /// The places in it where the jail shows its Python. Removing one would undo the mount.
     pub(crate) mount_points: Vec<PathBuf>,
+    digests: digests::Digests,
 }
 
 impl Folder {
@@ -53,6 +56,7 @@ impl Folder {
             path: made.keep(),
             keeper: keeper.clone(),
             mount_points: Vec::new(),
+            digests: <_>::default(),
         })
     }
 

@@ -1,4 +1,4 @@
-use crate::{CheckpointError, PolicyError};
+use crate::{BlobError, CheckpointError, PolicyError};
 
 /// A fault that the operator must act on. A script's own faults are in its
 /// [`CellResult`](crate::CellResult).
@@ -76,4 +76,8 @@ pub enum Error {
     /// The host could not load or run the interpreter.
     #[error("the sandbox engine failed: {0}")]
     Engine(String),
+    /// The gateway's file store failed, or lacks some of the session's files.
+    #[doc(hidden)]
+    #[error(transparent)]
+    Blobs(BlobError),
 }

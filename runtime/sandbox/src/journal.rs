@@ -1,9 +1,12 @@
 //! Every input that a guest has had, in order. Replaying them makes the session again.
 
+mod files;
+
 use std::time::Duration;
 
 use toolcell_checkpoint::{Entry, History, history};
 
+use self::files::RecordedFiles;
 use crate::{Call, Limits, Outcome, limit::MIB};
 
 /// Starts the record of a late reply, which is an answer that no request asks for. No JSON starts so.
@@ -50,6 +53,8 @@ pub(crate) struct Journal {
     cell_calls: Vec<(String, Outcome)>,
     /// How many entries are as they were at `take_changes`. `None` if nothing has changed since.
     unchanged: Option<usize>,
+    /// Made when it is first asked for, and again after entries that it has seen are dropped.
+    files: Option<Box<RecordedFiles>>,
     most_weight: usize,
     most_cpu: Duration,
 }
@@ -65,6 +70,7 @@ impl Journal {
             first_call: 0,
             cell_calls: Vec::new(),
             unchanged: Some(0),
+            files: None,
             most_weight: (limits.journal_mib * MIB) as usize,
             most_cpu: Duration::from_secs_f64(limits.replay_seconds),
         }
@@ -127,6 +133,9 @@ impl Journal {
         if self.has_room_for(entry.weight()) {
             self.weight += entry.weight();
             self.entries.insert(end, entry);
+            if let Some(files) = self.files.as_mut().filter(|it| it.seen > end) {
+                files.seen += 1;
+            }
             self.unchanged = Some(self.unchanged.map_or(end, |count| count.min(end)));
         }
     }
@@ -196,7 +205,15 @@ impl Journal {
             self.cpu = self.cpu.saturating_sub(cpu_of(&entry));
         }
         self.entries.shrink_to_fit();
+        self.files.take_if(|files| files.seen > length);
         self.mark_changed();
+    }
+
+    /// The folders, by the entries that are kept.
+    pub(crate) fn files(&mut self) -> &RecordedFiles {
+        let files = self.files.get_or_insert_default();
+        files.catch_up(&self.entries);
+        files
     }
 
     /// The entries, unless some are missing.

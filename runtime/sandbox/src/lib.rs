@@ -94,4 +94,5 @@ pub use {
     spans::{SpanEnd, SpanFormat, SpanStart},
     text::{NO_OUTPUT, output_text},
     tool_result::ToolResult,
+    toolcell_checkpoint::{BlobError, BlobStore},
 };

@@ -24,6 +24,10 @@ class SQLite(Database):
         with closing(sqlite3.connect(self.path)) as connection, connection:
             return connection.execute(sql).fetchall()[0][0]
 
+    def run(self, sql):
+        with closing(sqlite3.connect(self.path)) as connection, connection:
+            connection.execute(sql)
+
     @contextmanager
     def unwritable(self, gateway):
         """As on a full disk."""
@@ -53,6 +57,8 @@ class PostgreSQL(Database):
 
     def ask(self, sql):
         return psql(self.url, sql)
+
+    run = ask
 
     def set(self, setting, value):
         """Ends the open connections, which would keep the old value."""

@@ -294,18 +294,18 @@ def test_without_namespaces_the_model_is_given_variables(toolcell_binary, tmp_pa
 
 
 @needs_native
-def test_files_that_outgrow_the_journal_are_reported_once_and_stored_again_when_they_fit(
+def test_files_too_many_for_the_journal_are_reported_once_and_stored_again_when_they_fit(
     serve, upstream, policy
 ):
     gateway = serve(*NATIVE, "--policy", policy(journal_mib=1))
     work = Work(gateway, upstream)
-    grow = "head -c 2000000 /dev/urandom > large"
+    grow = "mkdir many; seq -f many/%0200g 5000 | xargs touch"
     in_a_cell = code(f"import subprocess; subprocess.run({grow!r}, shell=True)")
     work.stdout("echo kept > small")
     for crossing in bash(grow), in_a_cell:
-        crossed, later = work.run(crossing, bash("wc -c < large"))
-        assert (later.stdout, later.stderr) == ("2000000\n", "")
-        work.stdout("rm large")
+        crossed, later = work.run(crossing, bash("ls many | wc -l"))
+        assert (later.stdout, later.stderr) == ("5000\n", "")
+        work.stdout("rm -r many")
         assert gateway.log.read_text().count("outgrew") == 1
         gateway.restart()
         assert work.run(bash("cat *"))[0].stdout == "kept\n"

@@ -163,7 +163,7 @@ def test_the_folder_is_private_and_damage_is_an_error(folder):
     folder.as_if_generated()
     (piece,) = (path for path in folder.path.rglob("*") if path.is_file())
     piece.write_bytes(b"who")
-    assert send(gateway, "GET", f"/v1/files/{file.id}/content").status == 503
+    assert send(gateway, "GET", f"/v1/files/{file.id}/content").status == 500
     piece.unlink()
     assert "same --file-store" in send(gateway, "GET", f"/v1/files/{file.id}/content").message
 

@@ -300,6 +300,12 @@ async def test_a_session_that_outgrows_its_journal_still_saves_its_files():
         await session.checkpoint()
 
 
+async def test_a_checkpoint_holds_large_files_itself(session, other):
+    printed(await session.bash("head -c 6000000 /dev/urandom > data"))
+    restored, _ = await moved(session, other)
+    assert await restored.read_file("data") == await session.read_file("data")
+
+
 async def test_sessions_hibernate_and_wake():
     runtime = native(live_sessions=1)
     sessions = [runtime.session([echo]) for _ in range(3)]

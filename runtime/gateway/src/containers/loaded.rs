@@ -1,6 +1,7 @@
 //! A container's session while it is in memory.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use toolcell::{Call, Session, Step};
 use tracing::Span;
@@ -8,9 +9,12 @@ use tracing::Span;
 use super::state::State;
 use super::store::{Commit, Head};
 use crate::catalogs::AnyCached;
+use crate::storage::ContainerBlobs;
 
 pub(super) struct Loaded {
     pub(super) session: Session,
+    /// Where a native session keeps its files.
+    pub(super) blobs: Option<Arc<ContainerBlobs>>,
     pub(super) step: Option<Step>,
     /// Calls that are kept out of `step`, and whose refusal goes with the next resume.
     pub(super) refused: Vec<Call>,

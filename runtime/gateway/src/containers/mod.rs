@@ -30,7 +30,7 @@ use crate::catalogs::Catalogs;
 use crate::database::Pool;
 use crate::ids::is_id;
 use crate::metrics::Metrics;
-use crate::storage::{Files, Skills};
+use crate::storage::{Blobs, Files, Skills};
 use crate::{ApiError, Config, blocking, ids};
 
 pub(crate) struct Containers(Arc<Shared>);
@@ -39,7 +39,7 @@ impl Containers {
     pub(crate) fn new(
         config: &Config,
         pool: Pool,
-        (files, skills): (Files, Skills),
+        (blobs, files, skills): (Blobs, Files, Skills),
         runtime: Runtime,
         metrics: Arc<Metrics>,
         approvals: Approvals,
@@ -47,6 +47,7 @@ impl Containers {
         let time_to_live = Duration::from_secs(config.container_ttl_seconds.into());
         let shared = Arc::new(Shared {
             store: Store::new(pool),
+            blobs,
             files,
             skills,
             cache: Cache::new(config.cached_containers as usize, time_to_live),

@@ -11,10 +11,11 @@ use super::store::Store;
 use crate::approvals::Approvals;
 use crate::catalogs::Catalogs;
 use crate::metrics::Metrics;
-use crate::storage::{Files, Skills};
+use crate::storage::{Blobs, Files, Skills};
 
 pub(super) struct Shared {
     pub(super) store: Store,
+    pub(super) blobs: Blobs,
     pub(super) files: Files,
     pub(super) skills: Skills,
     pub(super) cache: Cache,

@@ -20,7 +20,7 @@ pub(super) struct State {
     pub(super) journal_from: Option<i64>,
     /// The journal outgrew its budget: the session lasts only as long as the process that has it.
     pub(super) journal_full: bool,
-    /// A result has said that the files are too large to store, and they still are.
+    /// A result has said that the files are too many to store, and they still are.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(super) has_told_of_size: bool,
     pub(super) has_run: bool,

@@ -7,6 +7,7 @@ use tokio::sync::Mutex;
 use crate::database::Value::{Bytes, Int, Text};
 use crate::database::{Pool, Transaction, Value, in_time};
 use crate::ids;
+use crate::storage::Holding;
 
 pub(super) struct Store {
     pool: Pool,
@@ -39,6 +40,8 @@ pub(super) struct Commit {
     pub(super) journal: Vec<u8>,
     /// Whether `journal` replaces those of the earlier commits.
     pub(super) starts_checkpoint: bool,
+    /// `None` leaves the container's blobs as they are.
+    pub(super) blobs: Option<Holding>,
     pub(super) aliases: Vec<String>,
     /// An alias that is taken from whichever container has it.
     pub(super) moved_alias: Option<String>,
@@ -117,7 +120,7 @@ impl Store {
             .pop())
     }
 
-    /// Stores all of a commit or none of it. False if its version is taken.
+    /// Stores all of a commit or none of it. False if its version is taken, or a blob of it is gone.
     pub(super) async fn commit(&self, commit: &Commit) -> sqlx::Result<bool> {
         in_time(async {
             let mut transaction = self.pool.begin().await?;
@@ -206,7 +209,7 @@ impl Store {
     }
 }
 
-/// False if the transaction must be rolled back, because another request came first.
+/// False if the transaction must be rolled back, as when another request came first.
 async fn write(transaction: &mut Transaction, commit: &Commit) -> sqlx::Result<bool> {
     let (id, version, request) = (
         Text(&commit.container),
@@ -247,6 +250,11 @@ async fn write(transaction: &mut Transaction, commit: &Commit) -> sqlx::Result<b
         Bytes(&commit.journal),
     ];
     transaction.execute(sql, &row).await?;
+    if let Some(blobs) = &commit.blobs
+        && !blobs.write(transaction, &commit.container).await?
+    {
+        return Ok(false);
+    }
     for alias in &commit.aliases {
         // A copy of this request has already started the same cell in a container of its own.
         if transaction.execute(ADD_ALIAS, &[Text(alias), id]).await? == 0 && is_new {

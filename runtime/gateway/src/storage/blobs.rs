@@ -11,7 +11,7 @@ use axum::body::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt};
 use object_store::PutPayloadMut;
 
-use super::clock::{SECOND, now};
+use super::clock::{NEVER, SECOND, now};
 use super::objects::{Body, Objects, PIECE_BYTES};
 use crate::database::Value::{Int, Text};
 use crate::database::{Pool, Value, in_time};
@@ -22,6 +22,8 @@ const RENEW_EVERY: Duration = Duration::from_secs(5);
 const WHILE_WRITING: i64 = 30 * SECOND;
 /// How long a whole blob waits for something to keep it.
 const ONCE_WRITTEN: i64 = 3600 * SECOND;
+/// How long one with a lease does, unless that is renewed. It outlasts a short outage of the database.
+pub(super) const LEASE: i64 = 300 * SECOND;
 const SWEEP_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
@@ -50,11 +52,20 @@ impl Blobs {
         &self,
         chunks: impl Stream<Item = io::Result<Bytes>> + Send,
     ) -> Result<Blob, ApiError> {
+        self.write_under(None, chunks).await
+    }
+
+    /// As [`Self::write`]. With a lease, the blob waits only for as long as that is renewed.
+    pub(super) async fn write_under(
+        &self,
+        lease: Option<&str>,
+        chunks: impl Stream<Item = io::Result<Bytes>> + Send,
+    ) -> Result<Blob, ApiError> {
         let id = ids::random("blob_");
         let sql = "INSERT INTO blobs (id, size, remove_at) VALUES ($1, 0, $2)";
         self.run(sql, &[Text(&id), Int(now() + WHILE_WRITING)])
             .await?;
-        match self.fill(&id, chunks).await {
+        match self.fill(&id, lease, chunks).await {
             Ok(size) => Ok(Blob { id, size }),
             Err(error) => {
                 self.discard(&id).await;
@@ -66,6 +77,7 @@ impl Blobs {
     async fn fill(
         &self,
         id: &str,
+        lease: Option<&str>,
         chunks: impl Stream<Item = io::Result<Bytes>> + Send,
     ) -> Result<u64, ApiError> {
         let sql = "UPDATE blobs SET size = $2, remove_at = $3 WHERE id = $1 AND remove_at > 0 RETURNING id";
@@ -80,7 +92,14 @@ impl Blobs {
                 ),
             }
         };
-        let whole = [Text(id), Int(size as i64), Int(now() + ONCE_WRITTEN)];
+        let sql = "UPDATE blobs SET size = $2, remove_at = $3, lease = NULLIF($4, '') WHERE id = $1 AND remove_at > 0 RETURNING id";
+        let remove_at = now() + lease.map_or(ONCE_WRITTEN, |_| LEASE);
+        let whole = [
+            Text(id),
+            Int(size as i64),
+            Int(remove_at),
+            Text(lease.unwrap_or_default()),
+        ];
         if self.run(sql, &whole).await?.is_empty() {
             return Err(sqlx::Error::RowNotFound.into());
         }
@@ -164,6 +183,9 @@ impl Blobs {
 
     /// Removes one batch. False once none is left.
     async fn sweep(&self) -> Result<bool, ApiError> {
+        // However a container is deleted, the database takes its name off its blobs.
+        let sql = "UPDATE blobs SET remove_at = 0 WHERE container IS NULL AND charged_to IS NULL AND remove_at = $1";
+        self.run(sql, &[Int(NEVER)]).await?;
         let sql = "UPDATE blobs SET remove_at = 0 WHERE remove_at <= $1 AND id IN
              (SELECT id FROM blobs WHERE remove_at <= $1 ORDER BY remove_at DESC LIMIT 100)
              RETURNING id";
@@ -213,6 +235,9 @@ fn store_failed(error: io::Error) -> ApiError {
         let message =
             "The file store does not have these bytes. Every replica needs the same --file-store.";
         return ApiError::new(500, message);
+    }
+    if error.kind() == io::ErrorKind::InvalidData {
+        return ApiError::new(500, "The bytes in the file store are damaged.");
     }
     ApiError::retry_soon(
         503,

@@ -100,9 +100,8 @@ impl Objects {
         let found = self.store().await?.get(&path(blob, piece)).await?;
         let rest = blob_size - piece * PIECE_BYTES as u64;
         if found.meta.size != rest.min(PIECE_BYTES as u64) {
-            return Err(io::Error::other(format!(
-                "{blob}/{piece} has the wrong size"
-            )));
+            let reason = format!("{blob}/{piece} has the wrong size");
+            return Err(io::Error::new(io::ErrorKind::InvalidData, reason));
         }
         Ok(match found.payload {
             // The crate's own stream changes thread for every 8 KiB.

@@ -26,7 +26,7 @@ use std::{
 };
 
 use futures::future::BoxFuture;
-use toolcell_checkpoint::{CellStart, Entry, Reading, Snapshot};
+use toolcell_checkpoint::{BlobStore, CellStart, Entry, Reading, Snapshot};
 use toolcell_stubs::Platform;
 
 pub(crate) use output::{Capture, Streamed};
@@ -109,8 +109,12 @@ pub(crate) trait Disk: Send {
     /// False until they are first used in this process.
     fn exists(&self) -> bool;
 
-    /// `None` if they hold more than `most` bytes.
-    fn read(&mut self, earlier: &Snapshot, most: u64) -> Result<Option<Snapshot>, Error>;
+    /// Where the bytes of their files go, if not all into snapshots.
+    fn blob_store(&mut self) -> &mut Option<Arc<dyn BlobStore>>;
+
+    /// `None` if they hold more than `most` bytes. Beside a store, the snapshot takes up to `room` new ones.
+    fn read(&mut self, earlier: &Snapshot, most: u64, room: u64)
+    -> Result<Option<Snapshot>, Error>;
 
     fn write(&mut self, snapshot: &Snapshot) -> Result<(), Error>;
 }

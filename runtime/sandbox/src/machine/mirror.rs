@@ -1,9 +1,16 @@
 //! Keeps a copy of a session's folders in its journal, where a replay alone would not give them back.
+//!
+//! If the session has a store for blobs, the journal has only the first small files, and refers to the rest.
 
-use toolcell_checkpoint::{Extension, History, Snapshot};
+use std::{collections::HashSet, sync::Arc};
+
+use toolcell_checkpoint::{BlobStore, Extension, History};
 
 use super::{Machine, guest::LOST_VARIABLES};
 use crate::{Error, limit::MIB};
+
+/// Beside a store, a journal takes no more files once it holds this, or a quarter of its limit.
+const SMALL_JOURNAL_BYTES: u64 = 4 * MIB;
 
 impl Machine {
     /// Journals what has changed on disk. Called before each cell, replay and checkpoint, so a
@@ -13,9 +20,20 @@ impl Machine {
             return Ok(());
         };
         self.is_on_disk &= disk.exists();
+        let is_between_cells = self.journal.calls_in_open_cell().is_none();
+        if self.journal.entries().is_none() && !is_between_cells {
+            return Ok(());
+        }
         if self.is_on_disk {
-            let most = self.runtime.policy.limits.journal_mib * MIB;
-            let Some(snapshot) = disk.read(&self.snapshot, most)? else {
+            let limits = &self.runtime.policy.limits;
+            let most = match disk.blob_store() {
+                Some(_) => limits.scratch_mib * MIB,
+                None => limits.journal_mib * MIB,
+            };
+            let small = SMALL_JOURNAL_BYTES.min(limits.journal_mib * MIB / 4);
+            let room = (self.journal.entries())
+                .map_or(0, |_| small.saturating_sub(self.journal.weight() as u64));
+            let Some(snapshot) = disk.read(&self.snapshot, most, room)? else {
                 self.journal.give_up();
                 return Ok(());
             };
@@ -28,8 +46,11 @@ impl Machine {
             });
         }
         self.record_changes();
+        if is_between_cells && self.has_too_many_old_versions() {
+            self.journal.give_up();
+        }
         // A journal that has outgrown its limits may still have room for the files as they are.
-        if self.journal.entries().is_none() && self.journal.calls_in_open_cell().is_none() {
+        if self.journal.entries().is_none() && is_between_cells {
             self.journal.roll_back();
             self.begin_journal(History::FilesOnly);
             self.record_changes();
@@ -45,11 +66,29 @@ impl Machine {
 
     /// A rollback drops what was recorded during its cell, so the journal is asked what it has.
     fn record_changes(&mut self) {
-        if let Some(recorded) = self.journal.entries().map(Snapshot::of) {
-            for change in self.snapshot.changes_since(&recorded) {
-                self.journal.record(change);
-            }
+        for change in self.snapshot.changes_since(&self.journal.files().latest) {
+            self.journal.record(change);
         }
+    }
+
+    /// Bounds the blobs that only a replay needs, as `journal_mib` bounds the journal.
+    fn has_too_many_old_versions(&mut self) -> bool {
+        let (limits, current) = (&self.runtime.policy.limits, self.snapshot.blobs());
+        let replayed = self.journal.files().replayed_blobs.iter();
+        let old = replayed.filter(|(name, _)| !current.contains_key(*name));
+        old.map(|(_, size)| size).sum::<u64>() > limits.scratch_mib.max(limits.journal_mib) * MIB
+    }
+
+    pub(crate) fn set_blob_store(&mut self, store: Arc<dyn BlobStore>) {
+        if let Some(disk) = self.workspace.disk() {
+            *disk.blob_store() = Some(store);
+        }
+    }
+
+    /// A rollback keeps the files as they are, so it needs no others.
+    pub(crate) fn needed_blobs(&mut self) -> HashSet<String> {
+        let replayed = self.journal.files().replayed_blobs.keys().cloned();
+        replayed.chain(self.snapshot.blobs().into_keys()).collect()
     }
 
     /// Puts the files on disk after a restore, or after a replay has changed them.

@@ -133,7 +133,11 @@ impl<'a> Replay<'a> {
             if let (Some(disk), None) = (&mut disk, &stand_in) {
                 files.apply(&unapplied[..unapplied.len() - entries.len()]);
                 unapplied = entries;
-                (disk.write(&files)).map_err(|error| self.diverged(&error.to_string()))?;
+                disk.write(&files).map_err(|error| match error {
+                    // The store may come back, and the variables with it.
+                    Error::Blobs(_) => error,
+                    _ => self.diverged(&error.to_string()),
+                })?;
             }
             names_digest = Some(start.names_digest);
             let length = entries

@@ -9,6 +9,7 @@ use super::Container;
 use crate::ApiError;
 use crate::containers::state::{now, read_stored};
 use crate::containers::store::Commit;
+use crate::storage::Holding;
 
 const MAXIMUM_AGE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
@@ -68,6 +69,7 @@ impl Container<'_> {
     ) -> Result<(), ApiError> {
         let (version, was_full) = (self.version + 1, self.state.journal_full);
         let journal = self.save_journal().await?;
+        let blobs = self.holding().await?;
         self.state.last_request.clone_from(&self.request);
         let commit = Commit {
             container: self.id.clone(),
@@ -79,6 +81,7 @@ impl Container<'_> {
             response,
             replaces_response: self.has_response,
             journal,
+            blobs,
             starts_checkpoint: self.state.journal_from == Some(version),
             aliases: std::mem::take(&mut self.new_aliases),
             moved_alias: self.moved_alias.take(),
@@ -126,6 +129,8 @@ impl Container<'_> {
                 }
                 Ok(increment.bytes)
             }
+            // An error would drop the only copy. The next commit tries again.
+            Err(toolcell::Error::Blobs(_)) if self.state.journal_full => Ok(Vec::new()),
             Err(toolcell::Error::JournalFull) => {
                 if !std::mem::replace(&mut self.state.journal_full, true) {
                     tracing::warn!(
@@ -139,16 +144,31 @@ impl Container<'_> {
         }
     }
 
+    /// The blobs that a native session needs, if it has changed since the last commit.
+    async fn holding(&self) -> Result<Option<Holding>, ApiError> {
+        let changed = self.loaded.as_ref().filter(|it| it.version.is_none());
+        let Some((session, Some(blobs))) = changed.map(|it| (&it.session, &it.blobs)) else {
+            return Ok(None);
+        };
+        Ok(Some(blobs.holding(session.needed_blobs().await?)))
+    }
+
     /// For the result of the cell that has just ended, once its outputs are taken: a line that says
     /// that the files can no longer be stored, unless an earlier result has said so.
     pub(crate) async fn note_on_size(&mut self) -> Result<Option<String>, ApiError> {
-        if self.state.has_told_of_size || !self.loaded().session.has_too_much_on_disk().await? {
+        if self.state.has_told_of_size {
             return Ok(None);
+        }
+        match self.loaded().session.has_too_much_on_disk().await {
+            Ok(true) => {}
+            Ok(false) => return Ok(None),
+            Err(toolcell::Error::Blobs(_)) if self.state.journal_full => return Ok(None),
+            Err(error) => return Err(error.into()),
         }
         self.state.has_told_of_size = true;
         let most = self.shared.runtime.policy().limits.journal_mib;
         Ok(Some(format!(
-            "the container's files are over the {most} MiB that can be stored (the policy's journal_mib). They can still be used, but a restart of the server would lose them all. Delete large files to have the rest stored again."
+            "the container has too many files to store: the list of them is over {most} MiB (the policy's journal_mib). They can still be used, but a restart of the server would lose them all. Delete some to have the rest stored again."
         )))
     }
 

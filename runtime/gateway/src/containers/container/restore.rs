@@ -1,6 +1,7 @@
 //! Brings a container's session into memory.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use toolcell::{Catalog, Session, Step};
@@ -11,7 +12,8 @@ use super::cells::cell_span;
 use super::{Container, IfInterrupted};
 use crate::ApiError;
 use crate::containers::loaded::Loaded;
-use crate::containers::state::{State, time_since};
+use crate::containers::state::{State, now, time_since};
+use crate::storage::ContainerBlobs;
 
 /// Only a replay can tell what a cancelled cell had printed, so a cancel waits this long for one.
 const REPLAY_BEFORE_CANCEL: Duration = Duration::from_millis(250);
@@ -60,19 +62,22 @@ impl Container<'_> {
             }
             return Ok(None);
         }
-        let restored = Box::pin(self.restore(tools, if_interrupted)).await?;
+        let blobs = (shared.runtime.jail()).map(|_| ContainerBlobs::new(&shared.blobs, &self.id));
+        let restored = Box::pin(self.restore(tools, blobs.as_ref(), if_interrupted)).await?;
         let (session, mut step, version, loss) = match restored {
             Restored::Replayed(session, step) => (session, Some(step), Some(self.version), None),
             Restored::Cancelled(session, step) => (session, Some(step), None, None),
             Restored::Lost(reason) => (self.start_anew(tools), None, None, Some(reason)),
             Restored::NoSession => (self.start_anew(tools), None, None, None),
         };
+        give_blobs(&session, blobs.as_ref()).await?;
         session.set_owner(&self.id, &self.owner);
         let refused = step.as_mut().map(|step| hide_refused(&self.state, step));
         // Only a replay has filled the session's folders.
         let skill_versions = version.map_or_else(Vec::new, |_| self.wanted_versions());
         *self.loaded = Some(Loaded {
             session,
+            blobs,
             step,
             refused: refused.unwrap_or_default(),
             version,
@@ -101,6 +106,7 @@ impl Container<'_> {
     async fn restore(
         &self,
         tools: &Catalog,
+        blobs: Option<&Arc<ContainerBlobs>>,
         if_interrupted: IfInterrupted,
     ) -> Result<Restored, ApiError> {
         let (store, runtime) = (&self.shared.store, &self.shared.runtime);
@@ -128,6 +134,7 @@ impl Container<'_> {
                 Ok(session) => session,
                 Err(error) => return Ok(Err(error)),
             };
+            give_blobs(&session, blobs).await?;
             // Boxed, like the other large futures on this path: a debug build would overflow its stack.
             Box::pin(self.refill(&session)).await?;
             let step = session.replay_loaded().await;
@@ -154,6 +161,13 @@ impl Container<'_> {
             }
             (None, IfInterrupted::Retry) => return Err(ApiError::lost_race()),
         };
+        if matches!(restored, Err(toolcell::Error::Blobs(_))) {
+            // A commit on another replica frees the blobs that it replaces.
+            let head = store.head(&self.id, &self.owner, "", now()).await?;
+            if head.is_none_or(|head| head.version != self.version) {
+                return Err(ApiError::lost_race());
+            }
+        }
         restored.or_else(|error| match error {
             // A replica of a newer release may be able to read it, so it is left as it is.
             toolcell::Error::Checkpoint(error) => Err(ApiError::new(
@@ -167,4 +181,14 @@ impl Container<'_> {
             error => Err(error.into()),
         })
     }
+}
+
+async fn give_blobs(
+    session: &Session,
+    blobs: Option<&Arc<ContainerBlobs>>,
+) -> Result<(), ApiError> {
+    if let Some(blobs) = blobs {
+        session.set_blob_store(blobs.clone()).await?;
+    }
+    Ok(())
 }

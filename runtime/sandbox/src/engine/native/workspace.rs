@@ -4,7 +4,7 @@ use std::{fmt::Display, io, path::PathBuf, sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use tokio::task::block_in_place;
-use toolcell_checkpoint::Snapshot;
+use toolcell_checkpoint::{BlobError, BlobStore, Snapshot};
 use toolcell_jail::{Folder, Jail, Setup};
 
 use super::{files::Files, instance::Jailed};
@@ -39,6 +39,7 @@ impl Jails {
 pub(super) struct NativeWorkspace {
     /// Made at its first use.
     folder: Option<Arc<Folder>>,
+    blob_store: Option<Arc<dyn BlobStore>>,
     jails: Arc<Jails>,
     scratch_bytes: u64,
 }
@@ -47,6 +48,7 @@ impl NativeWorkspace {
     pub(super) fn new(jails: Arc<Jails>, scratch_bytes: u64) -> Self {
         Self {
             folder: None,
+            blob_store: None,
             jails,
             scratch_bytes,
         }
@@ -112,14 +114,23 @@ impl Disk for NativeWorkspace {
         self.folder.as_ref().is_some_and(|it| !it.is_inherited())
     }
 
-    fn read(&mut self, earlier: &Snapshot, most: u64) -> Result<Option<Snapshot>, Error> {
-        let folder = self.open()?.folder;
-        block_in_place(|| folder.snapshot(earlier, most)).map_err(failed)
+    fn blob_store(&mut self) -> &mut Option<Arc<dyn BlobStore>> {
+        &mut self.blob_store
+    }
+
+    fn read(
+        &mut self,
+        earlier: &Snapshot,
+        most: u64,
+        room: u64,
+    ) -> Result<Option<Snapshot>, Error> {
+        let (folder, store) = (self.open()?.folder, self.blob_store.as_deref());
+        block_in_place(|| folder.snapshot(earlier, most, store, room)).map_err(copy_failed)
     }
 
     fn write(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
-        let folder = self.open()?.folder;
-        block_in_place(|| folder.restore(snapshot)).map_err(failed)
+        let (folder, store) = (self.open()?.folder, self.blob_store.as_deref());
+        block_in_place(|| folder.restore(snapshot, store)).map_err(copy_failed)
     }
 }
 
@@ -139,6 +150,12 @@ impl Scratch for NativeWorkspace {
     fn take_outputs(&mut self, most: usize) -> Result<Vec<OutputFile>, Error> {
         self.open()?.take_outputs(most)
     }
+}
+
+fn copy_failed(error: io::Error) -> Error {
+    error
+        .downcast::<BlobError>()
+        .map_or_else(failed, Error::Blobs)
 }
 
 fn failed(error: impl Display) -> Error {
