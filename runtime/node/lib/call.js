@@ -2,6 +2,7 @@
 // Tool calls and their replies.
 
 const { performance } = require("node:perf_hooks");
+const { inspect } = require("node:util");
 
 const { checkType } = require("./arguments.js");
 const { nativeReply, textContent, valueContent } = require("./content.js");
@@ -25,6 +26,15 @@ function defineLazily(object, name, make) {
   };
   const get = () => set(make());
   Object.defineProperty(object, name, { get, set, enumerable: true, configurable: true });
+  Object.defineProperty(object, inspect.custom, { value: withValues, configurable: true });
+}
+
+/**
+ * `console.log` would show a lazy property as "[Getter/Setter]".
+ * @this {object}
+ */
+function withValues() {
+  return { ...this };
 }
 
 class Call {

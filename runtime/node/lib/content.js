@@ -10,8 +10,11 @@ const { PIECE_SIZE, pause, piecesOf } = require("./pacing.js");
 /** @import * as native from "./native.js" */
 
 /**
- * `text` is all of it. For a large one it is the start, and `rest` is written on delivery.
- * @typedef {{ kind: native.ReplyKind, text: string, rest?: Iterable<string> }} Content
+ * @typedef {object} Content
+ * @property {native.ReplyKind} kind
+ * @property {string} text All of it, or the start of a large one.
+ * @property {Iterable<string>} [rest] What follows, which is written on delivery.
+ * @property {string} [unchecked] A large text, which may yet have to go as JSON.
  */
 
 /**
@@ -28,6 +31,9 @@ function textContent(kind, text) {
  * @returns {Content}
  */
 function valueContent(value) {
+  if (typeof value === "string" && value.length > PIECE_SIZE) {
+    return { ...textContent("text", value), unchecked: value };
+  }
   // Only JSON can hold half a surrogate pair.
   if (typeof value === "string" && value.isWellFormed()) return textContent("text", value);
   try {
@@ -49,8 +55,11 @@ function valueContent(value) {
  * @param {number} resultMib The policy's limit.
  * @returns {Promise<native.Reply>}
  */
-async function nativeReply(call, { kind, text, rest }, resultMib) {
+async function nativeReply(call, { kind, text, rest, unchecked }, resultMib) {
   if (!rest) return call.reply(kind, text);
+  if (unchecked && !(await isWellFormed(unchecked))) {
+    [kind, rest] = ["json", encodeInPieces(unchecked)];
+  }
   const bytes = new addon.Bytes();
   bytes.pushText(text);
   // The library refuses a result past the limit, and tells the script its size. But a small value
@@ -70,6 +79,15 @@ async function nativeReply(call, { kind, text, rest }, resultMib) {
   const reply = await complete(call.replyLarge(kind, bytes));
   reply.reportSize();
   return reply;
+}
+
+/** @param {string} text */
+async function isWellFormed(text) {
+  for (const piece of piecesOf(text)) {
+    if (!piece.isWellFormed()) return false;
+    await pause();
+  }
+  return true;
 }
 
 module.exports = { nativeReply, textContent, valueContent };

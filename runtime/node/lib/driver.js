@@ -1,6 +1,7 @@
 "use strict";
 // Runs the library's driver with JavaScript tools.
 
+const { unlessAborted } = require("./aborts.js");
 const { addon } = require("./addon.js");
 const { Call, Reply } = require("./call.js");
 const { translating } = require("./errors.js");
@@ -97,7 +98,7 @@ class Driver {
         if (this.#isInterrupted) this.#native.wake();
         /** @type {native.Progress} */
         const [actions, timeout, hasEnded] = JSON.parse(translating(advance));
-        if (passOutput) await passOutput(waiter.token);
+        if (passOutput) await unlessAborted(passOutput(waiter.token), this.#signal);
         for (const [action, row] of actions) this.#act(action, row);
         if (hasEnded) return this.#native.takeEnding();
         await waiter.wait(timeout);

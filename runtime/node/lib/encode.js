@@ -52,23 +52,25 @@ function encodePlain(value) {
 }
 
 /**
- * The JSON of any value, in pieces of roughly `PIECE_SIZE`. Throws a `TypeError` if it has none.
+ * The JSON of a value that `encodePlain` has declined, in pieces of roughly `PIECE_SIZE`. Throws a
+ * `TypeError` if it has none.
  * @param {unknown} value
  * @returns {Generator<string, void>}
  */
 function* encodeInPieces(value) {
   const writer = new Writer();
-  yield* writer.write(value);
+  yield* writer.writeWithCare(value);
   yield writer.take();
 }
 
 /**
- * As `encodeInPieces`, for `paced` or `atOnce`.
+ * The JSON of any value, for `paced` or `atOnce`.
  * @param {unknown} value
  * @returns {Generator<void, string>}
  */
 function* encoding(value) {
-  let json = "";
+  let json = encodePlain(value) ?? "";
+  if (json) return json;
   for (const piece of encodeInPieces(value)) {
     if (json) yield;
     json += piece;
@@ -91,8 +93,8 @@ class Writer {
    * @param {any} value
    * @returns {Generator<string, void>}
    */
-  *write(value) {
-    if (!this.#writeIfPlain(value)) yield* this.#writeWithCare(value);
+  *#write(value) {
+    if (!this.#writeIfPlain(value)) yield* this.writeWithCare(value);
   }
 
   /** @param {unknown} value */
@@ -106,7 +108,7 @@ class Writer {
    * @param {any} value
    * @returns {Generator<string, void>}
    */
-  *#writeWithCare(value) {
+  *writeWithCare(value) {
     if (typeof value === "bigint") {
       this.#text += value;
     } else if (typeof value === "number") {
@@ -139,12 +141,12 @@ class Writer {
       throw new TypeError("it holds an invalid Date");
     }
     const replacement = typeof object.toJSON === "function" ? object.toJSON() : object;
-    if (replacement !== object) return this.write(replacement);
-    if (types.isBoxedPrimitive(object)) return this.write(object.valueOf());
+    if (replacement !== object) return this.#write(replacement);
+    if (types.isBoxedPrimitive(object)) return this.#write(object.valueOf());
     if (Array.isArray(object) || types.isSet(object) || types.isTypedArray(object)) {
       return this.#writeItems(object);
     }
-    if (types.isMap(object)) return this.#writeMembers(object.keys(), (key) => object.get(key));
+    if (types.isMap(object)) return this.#writeMembers(keysOfMap(object), (key) => object.get(key));
     const kind = Object.prototype.toString.call(object).slice("[object ".length, -1);
     if (kind !== "Object" && kind !== "Module") {
       throw new TypeError(`it holds an object of the type ${kind}`);
@@ -162,7 +164,7 @@ class Writer {
     for (const item of items) {
       this.#text += separator;
       separator = ",";
-      if (!this.#writeIfPlain(item)) yield* this.#writeWithCare(item);
+      if (!this.#writeIfPlain(item)) yield* this.writeWithCare(item);
       if (this.#text.length > PIECE_SIZE) yield this.take();
     }
     this.#text += "]";
@@ -177,18 +179,28 @@ class Writer {
     let separator = "";
     this.#text += "{";
     for (const key of keys) {
-      if (!["string", "number", "bigint"].includes(typeof key)) {
-        throw new TypeError("it holds a Map whose keys are not text or numbers");
-      }
       const value = valueAt(key);
       // An instance's methods may be properties.
       if (value === undefined || typeof value === "function") continue;
       this.#text += `${separator}${JSON.stringify(String(key))}:`;
       separator = ",";
-      if (!this.#writeIfPlain(value)) yield* this.#writeWithCare(value);
+      if (!this.#writeIfPlain(value)) yield* this.writeWithCare(value);
       if (this.#text.length > PIECE_SIZE) yield this.take();
     }
     this.#text += "}";
+  }
+}
+
+/** @param {Map<unknown, unknown>} map */
+function* keysOfMap(map) {
+  for (const key of map.keys()) {
+    if (!["string", "number", "bigint"].includes(typeof key)) {
+      throw new TypeError("it holds a Map whose keys are not text or numbers");
+    }
+    if (typeof key !== "string" && map.has(String(key))) {
+      throw new TypeError(`it holds a Map that has the key ${key} both as text and as a number`);
+    }
+    yield key;
   }
 }
 

@@ -4,6 +4,7 @@
 const { performance } = require("node:perf_hooks");
 const { clearTimeout, setInterval, setTimeout } = require("node:timers");
 
+const { onAbort, unlessAborted } = require("./aborts.js");
 const { addon } = require("./addon.js");
 const { messageOf, translating } = require("./errors.js");
 const { PIECE_SIZE, pause, piecesOf } = require("./pacing.js");
@@ -38,10 +39,11 @@ class Waiter {
   #timer;
   #timerAt = Infinity;
   #signal;
+  #stopListening;
 
   /** @param {AbortSignal} [signal] Its abort is news too. */
   constructor(signal) {
-    signal?.addEventListener("abort", this.notify);
+    this.#stopListening = signal && onAbort(signal, this.notify);
     this.#signal = signal;
     if (waiters.set(this.token, this).size === 1) keepAlive.ref();
   }
@@ -65,7 +67,7 @@ class Waiter {
    */
   wait(timeout = null) {
     if (this.#hasNews || (timeout !== null && timeout <= 0)) return undefined;
-    if (timeout !== null) this.#notifyIn(Math.min(Math.ceil(timeout), LONGEST_TIMEOUT_MS));
+    if (timeout !== null) this.#notifyIn(Math.min(timeout, LONGEST_TIMEOUT_MS));
     return new Promise((resolve) => {
       this.#resolve = resolve;
     });
@@ -88,7 +90,7 @@ class Waiter {
 
   close() {
     clearTimeout(this.#timer);
-    this.#signal?.removeEventListener("abort", this.notify);
+    this.#stopListening?.();
     waiters.delete(this.token);
     if (waiters.size === 0) keepAlive.unref();
   }
@@ -107,7 +109,7 @@ async function complete(operation, signal, afterPoll) {
     for (;;) {
       waiter.reset();
       const finished = translating(() => operation.poll(eventLoop, waiter.token));
-      if (afterPoll) await afterPoll(waiter.token);
+      if (afterPoll) await unlessAborted(afterPoll(waiter.token), signal);
       if (finished) return finished[0];
       await waiter.wait();
     }
@@ -117,23 +119,6 @@ async function complete(operation, signal, afterPoll) {
   } finally {
     waiter.close();
   }
-}
-
-/**
- * Stops waiting for work that goes on, because others may share it.
- * @template T
- * @param {Promise<T>} work
- * @param {AbortSignal} [signal]
- * @returns {Promise<T>}
- */
-function unlessAborted(work, signal) {
-  if (!signal) return work;
-  return new Promise((resolve, reject) => {
-    const abort = () => reject(signal.reason);
-    work.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
-    signal.throwIfAborted();
-    signal.addEventListener("abort", abort, { once: true });
-  });
 }
 
 /**
@@ -183,4 +168,4 @@ function answer([question, id, argument]) {
   }
 }
 
-module.exports = { Waiter, bytesOf, complete, eventLoop, register, unlessAborted };
+module.exports = { Waiter, bytesOf, complete, eventLoop, register };

@@ -4,12 +4,13 @@
 const { resolve } = require("node:path");
 const { types } = require("node:util");
 
+const { unlessAborted } = require("./aborts.js");
 const { addon } = require("./addon.js");
 const { checkOptions, checkType, pathOf, show } = require("./arguments.js");
 const { catalogForRuntime, toolboxOf } = require("./catalog.js");
 const { decode, decodePaced } = require("./decode.js");
 const { SessionError, messageOf, translating } = require("./errors.js");
-const { bytesOf, complete, eventLoop, register, unlessAborted } = require("./operations.js");
+const { bytesOf, complete, eventLoop, register } = require("./operations.js");
 const { Policy } = require("./policy.js");
 const { Session } = require("./session.js");
 const { stepOf } = require("./step.js");
@@ -100,7 +101,8 @@ class Runtime {
       if (convention) definitions = translating(() => definitions.withConvention(convention));
       return (await this.#start()).session(definitions);
     };
-    return new Session({ open, resultMib: this.#resultMib }, toolboxOf(tools), onOutput);
+    const origin = { open, resultMib: this.#resultMib, runtime: this };
+    return new Session(origin, toolboxOf(tools), onOutput);
   }
 
   /**
@@ -116,7 +118,7 @@ class Runtime {
     const loading = Promise.all([this.#start(), toolbox.load()]);
     const [runtime, definitions] = await unlessAborted(loading, signal);
     const [native, step] = await complete(runtime.restore(bytes, definitions), signal);
-    const origin = { open: async () => native, resultMib: this.#resultMib };
+    const origin = { open: async () => native, resultMib: this.#resultMib, runtime: this };
     const session = new Session(origin, toolbox, onOutput);
     await Session.open(session);
     return { session, step: await stepOf(step, toolbox) };

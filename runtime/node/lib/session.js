@@ -3,6 +3,7 @@
 
 const { types } = require("node:util");
 
+const { unlessAborted } = require("./aborts.js");
 const { checkOptions, checkType, show, sourceOf } = require("./arguments.js");
 const { Reply } = require("./call.js");
 const { toolboxOf } = require("./catalog.js");
@@ -10,7 +11,7 @@ const { decodePaced } = require("./decode.js");
 const { Driver } = require("./driver.js");
 const { encoding } = require("./encode.js");
 const { SessionError, messageOf } = require("./errors.js");
-const { bytesOf, complete, eventLoop, unlessAborted } = require("./operations.js");
+const { bytesOf, complete, eventLoop } = require("./operations.js");
 const { paced, pause } = require("./pacing.js");
 const { resultOf, stepOf } = require("./step.js");
 
@@ -23,6 +24,7 @@ const { resultOf, stepOf } = require("./step.js");
  * @typedef {object} Origin
  * @property {(toolbox: Toolbox) => Promise<native.Session>} open Waits for the engine and the tools.
  * @property {number} resultMib
+ * @property {object} runtime Its audit function lives only as long as it does.
  */
 
 class Session {

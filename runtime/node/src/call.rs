@@ -16,7 +16,7 @@ pub(crate) type Row<'a> = (
     &'a str,
     &'a str,
     bool,
-    Option<f64>,
+    Option<i64>,
     &'static str,
     Option<&'a str>,
 );
@@ -33,8 +33,9 @@ pub(crate) fn row(call: &toolcell::Call, now: Instant) -> Row<'_> {
     )
 }
 
-pub(crate) fn milliseconds_until(time: Instant, now: Instant) -> f64 {
-    ((time - now).as_secs_f64() - (now - time).as_secs_f64()) * 1000.0
+/// Rounded up, so that a timer is not early. Whole numbers are also quicker to write and read.
+pub(crate) fn milliseconds_until(time: Instant, now: Instant) -> i64 {
+    (((time - now).as_secs_f64() - (now - time).as_secs_f64()) * 1000.0).ceil() as i64
 }
 
 /// `kind` is a `ReplyKind` of `lib/native.d.ts`.

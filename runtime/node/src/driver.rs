@@ -150,7 +150,7 @@ impl Driver {
         }
         let now = Instant::now();
         let timeout = match self.inner.can_resume() {
-            true => Some(0.0),
+            true => Some(0),
             false => (self.inner.wake_at()).map(|time| milliseconds_until(time, now)),
         };
         let rows = Vec::from_iter(actions.iter().map(|(name, call)| (name, row(call, now))));

@@ -38,7 +38,7 @@ impl Step {
 impl Step {
     /// The milliseconds until the script's next timer, and until it must be resumed.
     #[napi]
-    pub fn times(&self) -> (Option<f64>, Option<f64>) {
+    pub fn times(&self) -> (Option<i64>, Option<i64>) {
         let now = Instant::now();
         let from_now = |time| milliseconds_until(time, now);
         let (deadline, wake_at) = (self.inner.deadline, self.inner.wake_at());

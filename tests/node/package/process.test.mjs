@@ -18,7 +18,7 @@ import {
   takingX,
 } from "./support.mjs";
 
-const PRELUDE = `const { Runtime } = require(${JSON.stringify(ENTRY)});`;
+const PRELUDE = `const { Catalog, Runtime } = require(${JSON.stringify(ENTRY)});`;
 
 /** Calls `each` in every turn of the event loop, until `work` is done. */
 async function atEachTurn(each, work) {
@@ -97,6 +97,20 @@ for (const settings of ENGINES) {
     assert.deepEqual([stdout, stderr], ["499999500000\n", ""]);
   });
 }
+
+test("a session keeps its audit function and its ranker from the garbage collector", async () => {
+  const code = `${PRELUDE}
+    const ranked = () => new Catalog([{ name: "found", execute() {} }], { ranker: () => ["found"] });
+    (async () => {
+      const saved = await new Runtime().session().checkpoint();
+      const { session } = await new Runtime({ audit() {} }).restore(saved, ranked());
+      await new Promise(setImmediate);
+      gc();
+      process.stdout.write((await session.run("print(await search_tools('anything'))")).text);
+    })();`;
+  const { stdout } = await run(process.execPath, ["--expose-gc", "-e", code]);
+  assert.match(stdout, /def found/);
+});
 
 test("worker threads run scripts, each with its own tools", async () => {
   const code = `${PRELUDE}

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { AsyncLocalStorage } from "node:async_hooks";
 import { getEventListeners, once } from "node:events";
 import { describe, test } from "node:test";
+import { inspect } from "node:util";
 
 import { ENGINES, Runtime, echo, hanging, printed, runtime, takingX } from "./support.mjs";
 
@@ -18,6 +19,7 @@ for (const settings of ENGINES) {
       assert.match(text, /^7\n.*'a'/);
       const [{ name, input, outcome, caller }] = calls;
       assert.deepEqual([name, input, outcome, caller.toolId], ["echo", { x: 7 }, "ok", "cell_1"]);
+      assert.match(inspect(result), /calls: \[\s+Call/);
       assert.deepEqual(structuredClone(result).calls[0].input, { x: 7 });
       assert.equal(result.usage.resultBytes, 1);
     });
@@ -155,9 +157,11 @@ test("a signal that is aborted already runs nothing", async () => {
   assert.deepEqual(events, []);
 });
 
-test("a run leaves no listener on its signal", async () => {
+test("runs that share a signal have one listener on it, and leave none", async () => {
   const { signal } = new AbortController();
-  await printed("await echo(1)", [echo], { signal });
+  const count = takingX("count", () => getEventListeners(signal, "abort").length);
+  const runs = Array.from({ length: 20 }, () => printed("print(await count())", count, { signal }));
+  assert.deepEqual(new Set(await Promise.all(runs)), new Set(["1"]));
   assert.deepEqual(getEventListeners(signal, "abort"), []);
 });
 
@@ -165,6 +169,15 @@ test("an error of onOutput stops the cell and reaches the caller", async () => {
   const onOutput = () => Promise.reject(new Error("the socket closed"));
   const running = runtime.run("print(1)\nwhile True: pass", [], { onOutput });
   await assert.rejects(running, /the socket closed/);
+});
+
+test("an abort does not wait for onOutput", async () => {
+  for (const code of ["print(1)", "await echo(1)\nprint(1)"]) {
+    const abort = new AbortController();
+    const onOutput = () => new Promise(() => abort.abort());
+    const running = runtime.run(code, [echo], { onOutput, signal: abort.signal });
+    await assert.rejects(running, { name: "AbortError" });
+  }
 });
 
 test("a convention changes what scripts get", async () => {

@@ -1,7 +1,10 @@
 // What `npm pack` makes, installed outside the checkout.
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import * as fs from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
+import { json } from "node:stream/consumers";
 import { test } from "node:test";
 
 import { ROOT, run, scratchFolder } from "./support.mjs";
@@ -26,6 +29,19 @@ async function assertRunsBudgetExample(cwd) {
   const { stdout } = await run(process.execPath, ["budget/run.mjs"], { cwd, env });
   assert.match(stdout, /^(Engineer \d+ \(\w+\) spent .*\n)+$/);
   assert.ok(!fs.existsSync(env.TOOLCELL_CACHE_DIR), "it compiled the interpreter");
+}
+
+/** A Messages API that sends one script, and then repeats its output. */
+async function scriptedModel(request, response) {
+  const [last] = (await json(request)).messages.at(-1).content;
+  const code =
+    "for sku in ['A1', 'B2']:\n    if not await get_stock(sku): print(await reorder(sku, 20))";
+  const [block, stop_reason] =
+    last.type === "tool_result"
+      ? [{ type: "text", text: last.content }, "end_turn"]
+      : [{ type: "tool_use", id: "toolu_1", name: "run_python", input: { code } }, "tool_use"];
+  const usage = { input_tokens: 1, output_tokens: 1 };
+  response.end(JSON.stringify({ type: "message", content: [block], stop_reason, usage }));
 }
 
 test("the tarball", async (t) => {
@@ -55,7 +71,7 @@ test("the tarball", async (t) => {
   });
 
   await t.test("runs the examples of docs/node.md", async () => {
-    for (const name of ["ai", "zod", "@types"]) {
+    for (const name of ["ai", "zod", "@ai-sdk", "@types"]) {
       fs.symlinkSync(join(MODULES, name), join(cwd, "node_modules", name));
     }
     const page = fs.readFileSync(join(ROOT, "docs/node.md"), "utf8");
@@ -67,6 +83,17 @@ test("the tarball", async (t) => {
     fs.writeFileSync(join(cwd, "docs.mjs"), code);
     const { stdout } = await run(process.execPath, ["docs.mjs"], { cwd });
     assert.deepEqual(stdout.split("\n").filter(Boolean), expected);
+  });
+
+  await t.test("runs the AI SDK example", async (t) => {
+    const server = createServer(scriptedModel).listen(0, "127.0.0.1");
+    t.after(() => server.close());
+    await once(server, "listening");
+    const url = `http://127.0.0.1:${server.address().port}`;
+    const env = { ANTHROPIC_API_KEY: "test-key", ANTHROPIC_BASE_URL: url };
+    fs.copyFileSync(join(ROOT, "examples/vercel_agent.mjs"), join(cwd, "agent.mjs"));
+    const { stdout } = await run(process.execPath, ["agent.mjs"], { cwd, env });
+    assert.equal(stdout.trim(), "ordered 20 of B2");
   });
 
   await t.test("is typed for ESM and CommonJS", async () => {

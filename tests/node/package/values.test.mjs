@@ -80,6 +80,7 @@ test("a value with no JSON form fails the call, whose outcome is still ok", asyn
     [new Error("returned"), /of the type Error/],
     [() => 1, /a function/],
     [new Map([[{}, 1]]), /keys are not text/],
+    [new Map().set(1, "a").set("1", "b"), /both as text and as a number/],
     [[...Array(100_000).fill(1), NaN], /NaN or an infinity/],
     [[...Array(500_000).fill(1), NaN], /NaN or an infinity/],
   ];
@@ -114,6 +115,12 @@ test("large values cross whole, both ways", async () => {
     assert.deepEqual(input, value);
     assert.deepEqual(result.calls[1].input.x, value);
   }
+});
+
+test("large text is text under every convention, and keeps half a surrogate pair", async () => {
+  const [code, text] = ["print(ascii((await get())[-2:]))", "x".repeat(300_000)];
+  assert.equal(await printed(code, giving(text), { convention: "hosted" }), "'xx'");
+  assert.equal(await printed(code, giving(`${text}\ud83d`)), "'x\\ud83d'");
 });
 
 test("a result past the policy's limit is refused", async () => {
