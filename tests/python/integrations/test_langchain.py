@@ -3,7 +3,9 @@ import asyncio
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import (
+    AgentMiddleware,
     HumanInTheLoopMiddleware,
+    LLMToolSelectorMiddleware,
     SummarizationMiddleware,
     TodoListMiddleware,
     wrap_model_call,
@@ -12,6 +14,7 @@ from langchain.tools import ToolRuntime, tool
 from langchain_core.language_models import BaseChatModel, FakeListChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 from package.support import ROOT, python
@@ -181,13 +184,67 @@ def test_a_tool_may_update_the_state(invoke, done):
     assert (said(state), state["todos"][0]["content"]) == ("planned\n", "Pay")
 
 
-def test_a_tool_that_middleware_removed_cannot_be_called(done):
-    @wrap_model_call
-    def no_refunds(request, handler):
+class NoRefunds(AgentMiddleware):
+    def wrap_model_call(self, request, handler):
         return handler(request.override(tools=[it for it in request.tools if it.name != "refund"]))
 
-    text = said(agent_of(["await refund(1)"], done, no_refunds).invoke(GO, THREAD))
-    assert ("NameError" in text, done) == (True, [])
+    async def awrap_model_call(self, request, handler):
+        return await self.wrap_model_call(request, handler)
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_a_filter_reaches_scripts_wherever_it_is_listed(invoke, done, place):
+    middleware = [NoRefunds(), TodoListMiddleware()]
+    middleware.insert(place, CodeMiddleware())
+    model = Scripted(turns=["await note('a')", "await refund(1)"])
+    text = said(invoke(create_agent(model, shop(done), middleware=middleware), GO))
+    assert ("NameError" in text, done) == (True, ["a"])
+    [shown] = model.shown
+    assert ("note(" in shown.description, "refund(" in shown.description) == (True, False)
+
+
+def test_a_later_filter_holds_for_a_later_choice_of_model_and_after_a_restart(done):
+    saver = InMemorySaver()
+    model = Scripted(turns=["await note('a'); await globals()['refund'](1)"])
+
+    @wrap_model_call
+    def route(request, handler):
+        return handler(request.override(model=model))
+
+    def build():
+        review = HumanInTheLoopMiddleware({"note": True})
+        middleware = [review, CodeMiddleware(), route, NoRefunds()]
+        return create_agent(
+            Scripted(turns=[]), shop(done), middleware=middleware, checkpointer=saver
+        )
+
+    build().invoke(GO, THREAD)
+    assert "KeyError" in said(build().invoke(APPROVE, THREAD))
+    assert (done, [it.name for it in model.shown]) == (["a"], ["run_python"])
+
+
+def test_a_later_selector_picks_the_scripts_tools_once_a_turn(done):
+    picks = []
+
+    class Picker(Scripted):
+        def with_structured_output(self, schema, **options):
+            return RunnableLambda(lambda _: picks.append(1) or {"tools": ["note"]})
+
+    selector = LLMToolSelectorMiddleware(model=Picker(turns=[]), always_include=["run_python"])
+    model = Scripted(turns=["await note('a'); await note('b'); 'refund' in globals()"])
+    state = create_agent(model, shop(done), middleware=[CodeMiddleware(), selector]).invoke(GO)
+    assert (said(state), done, len(picks)) == ("False\n", ["a", "b"], 2)
+
+
+def test_it_refuses_to_run_where_it_cannot_see_later_filters(done):
+    class Wrapped(CodeMiddleware):
+        def wrap_model_call(self, request, handler):
+            return super().wrap_model_call(request, lambda it: handler(it))
+
+    model = Scripted(turns=["await refund(1)"])
+    with pytest.raises(toolcell.Error, match="cannot tell which tools"):
+        create_agent(model, shop(done), middleware=[Wrapped(), NoRefunds()]).invoke(GO)
+    assert done == []
 
 
 def test_the_policy_asks_its_approver_once_a_call(invoke, done):

@@ -6,7 +6,7 @@ repeats none. The script itself has no effects, so a step that is retried may ru
 """
 
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from langchain.agents.middleware import (
     AgentMiddleware,
@@ -29,6 +29,7 @@ from .._driver import Approver
 from .._foreign import Held
 from .._native import Call, Reply
 from .._runtime import Runtime
+from ._langchain_chain import with_last_change
 from ._langchain_tools import as_tool_call, options_of, reply_of, returning_json
 from ._scripts import Progress, Saved, Scripts
 
@@ -39,6 +40,7 @@ _NAME = "run_python"
 _CALLS = "toolcell_calls_"
 
 _ToolResult = ToolMessage | Command[Any]
+T = TypeVar("T")
 
 
 class _State(AgentState[Any]):
@@ -46,6 +48,8 @@ class _State(AgentState[Any]):
     # The message that queued the paused script, and the ids of the calls that it waits for.
     toolcell_paused: NotRequired[Annotated[ToolMessage | None, PrivateStateAttr]]
     toolcell_held: NotRequired[Annotated[list[str], PrivateStateAttr]]
+    # The scripts' tools that all middleware let through when the model was last asked.
+    toolcell_offered: NotRequired[Annotated[list[str], PrivateStateAttr]]
 
 
 class _Step(NamedTuple):
@@ -62,7 +66,7 @@ class _Step(NamedTuple):
 class CodeMiddleware(AgentMiddleware[Any, Any]):
     """Shows the model `run_python` in place of the agent's tools, which its scripts call.
 
-    List it after middleware that picks the model's tools, and before any that handles tool errors.
+    List it before middleware that retries tools or handles their errors.
 
     Args:
         direct: The names of tools that the model goes on calling itself.
@@ -87,7 +91,7 @@ class CodeMiddleware(AgentMiddleware[Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ExtendedModelResponse[Any]:
         step = _blocking.run(self._advance(request))
-        return step.extended(step.response or handler(step.request))
+        return step.extended(step.response or self._ask_model(step, handler))
 
     async def awrap_model_call(
         self,
@@ -95,7 +99,7 @@ class CodeMiddleware(AgentMiddleware[Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ExtendedModelResponse[Any]:
         step = await self._advance(request)
-        return step.extended(step.response or await handler(step.request))
+        return step.extended(step.response or await self._ask_model(step, handler))
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolResult]
@@ -122,15 +126,37 @@ class CodeMiddleware(AgentMiddleware[Any, Any]):
             response_format="content_and_artifact",
         )
 
-    def _is_for_scripts(self, tool: object) -> bool:
+    def _for_scripts(self, tools: Iterable[object]) -> list[BaseTool]:
+        others = {_NAME, *self._direct}
         # `return_direct` would end the agent in the middle of a script.
-        return isinstance(tool, BaseTool) and not (tool.return_direct or tool.name in self._direct)
+        return [
+            it
+            for it in tools
+            if isinstance(it, BaseTool) and not (it.return_direct or it.name in others)
+        ]
+
+    def _ask_model(self, step: _Step, handler: Callable[[ModelRequest[Any]], T]) -> T:
+        """Later middleware may filter the tools too, so `run_python` takes their place last."""
+        names = {it.name for it in self._for_scripts(step.request.tools)}
+        step.update["toolcell_offered"] = []
+
+        def show_code_tool(request: ModelRequest[Any]) -> ModelRequest[Any]:
+            offered = {it.name: it for it in self._for_scripts(request.tools) if it.name in names}
+            step.update["toolcell_offered"] = [*offered]
+            replaced = {_NAME, *offered}
+            direct = [it for it in request.tools if getattr(it, "name", None) not in replaced]
+            return request.override(
+                tools=[self._code_tool(_definitions(offered.values())), *direct]
+            )
+
+        return with_last_change(handler, show_code_tool)(step.request)
 
     async def _advance(self, request: ModelRequest[Any]) -> _Step:
-        tools = [it for it in request.tools if getattr(it, "name", None) != _NAME]
-        inner: list[Any] = [it for it in tools if self._is_for_scripts(it)]
-        definitions = [definition_of(options_of(it)) for it in inner]
         state: Any = request.state
+        offered = state.get("toolcell_offered", [])
+        definitions = _definitions(
+            it for it in self._for_scripts(request.tools) if it.name in offered
+        )
         progress, paused, ended = await self._run_queued(state, definitions)
 
         gone = [it.id for it in state["messages"] if _carries_calls(it, state)]
@@ -146,13 +172,7 @@ class CodeMiddleware(AgentMiddleware[Any, Any]):
             message = AIMessage("", id=_CALLS + progress.held[0].id, tool_calls=calls)
             return _Step(request, ModelResponse([message]), update)
         messages = [ended.get(it.id, it) for it in request.messages if it.id not in gone] + added
-        shown = [
-            self._code_tool(definitions),
-            *(it for it in tools if not self._is_for_scripts(it)),
-        ]
-        return _Step(
-            request.override(messages=messages, tools=shown), None, update if ended else {}
-        )
+        return _Step(request.override(messages=messages), None, update if ended else {})
 
     async def _run_queued(
         self, state: Any, definitions: list[dict[str, Any]]
@@ -187,6 +207,10 @@ class CodeMiddleware(AgentMiddleware[Any, Any]):
             fields = {"content": progress.text, "artifact": None, "status": status}
             ended[id] = message.model_copy(update=fields)
         return progress, None, ended
+
+
+def _definitions(tools: Iterable[BaseTool]) -> list[dict[str, Any]]:
+    return [definition_of(options_of(it)) for it in tools]
 
 
 def _carries_calls(message: AnyMessage, state: Any) -> bool:
