@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias, Union
 from . import _functions, _native
 from ._callables import definition_of
 from ._errors import CatalogError
-from ._foreign import NEVER_FOREIGN, ForeignTool, FrameworkTool, is_foreign, recognise
+from ._foreign import NEVER_FOREIGN, ForeignTool, FrameworkTool, is_foreign, members_of, recognise
 from ._native import Call, Policy
 from ._values import definitions_json, to_json
 
@@ -125,6 +125,8 @@ class Catalog:
             elif isinstance(source, Mapping):
                 position = position if definitions else len(self._parts)
                 definitions.append(source)
+            elif (members := members_of(source)) is not None:
+                self._add(members)
             else:
                 raise TypeError(
                     "a tool is a function, a framework's function tool, a dict, a Catalog or "

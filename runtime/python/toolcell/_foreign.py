@@ -6,7 +6,7 @@ import contextvars
 import functools
 import importlib
 import types
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
@@ -21,6 +21,12 @@ _CONVERTERS = {
     ("pydantic_ai", "AbstractToolset"): "_pydantic_ai_tools",
     ("pydantic_ai", "Tool"): "_pydantic_ai_tools",
     ("smolagents", "Tool"): "_smolagents_tools",
+}
+
+# By the same key, how to list the tools of a collection.
+_COLLECTIONS: dict[tuple[str, str], Callable[[Any], Iterable[object]]] = {
+    ("langchain_core", "BaseToolkit"): lambda toolkit: toolkit.get_tools(),
+    ("smolagents", "ToolCollection"): lambda collection: collection.tools,
 }
 
 # Callers test for these first, so that ordinary tools pay for no search.
@@ -86,21 +92,27 @@ def recognise(source: Any) -> ForeignTool | None:
     """None unless it is a framework's tool."""
     if isinstance(source, ForeignTool):
         return source
-    if (module := _converter_of(type(source))) is None:  # type: ignore[arg-type]
+    if (module := _CONVERTERS.get(_base_of(type(source)))) is None:  # type: ignore[arg-type]
         return None
     converter = importlib.import_module(f"{__package__}.integrations.{module}")
     tool: ForeignTool = converter.convert(source)
     return tool
 
 
+def members_of(source: object) -> list[object] | None:
+    """None unless it is a framework's collection of tools."""
+    members = _COLLECTIONS.get(_base_of(type(source)))  # type: ignore[arg-type]
+    return None if members is None else [*members(source)]
+
+
 def is_foreign(source: object) -> bool:
-    return _converter_of(type(source)) is not None  # type: ignore[arg-type]
+    return _base_of(type(source)) is not None  # type: ignore[arg-type]
 
 
 @functools.lru_cache(maxsize=256)
-def _converter_of(kind: type) -> str | None:
+def _base_of(kind: type) -> tuple[str, str] | None:
     keys = ((str(base.__module__).partition(".")[0], base.__name__) for base in kind.__mro__)
-    return next(filter(None, map(_CONVERTERS.get, keys)), None)
+    return next((key for key in keys if key in _CONVERTERS or key in _COLLECTIONS), None)
 
 
 def needs_context(name: str, reason: str, adapter: str) -> CatalogError:

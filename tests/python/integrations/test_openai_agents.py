@@ -168,3 +168,17 @@ async def test_a_tripwire_stops_the_run(done):
 def test_it_takes_only_function_tools(done):
     with pytest.raises(TypeError, match="function_tool"):
         code_tool(shop(done))
+
+
+async def test_an_agent_that_stops_for_approval_is_not_taken_as_finished(done):
+    turns = [
+        [assistant_message("Open.")],
+        [assistant_message("Refunding."), function_call("refund", {"amount": 1}, call_id="a")],
+    ]
+    refund = function_tool(shop(done)[2], needs_approval=True)
+    clerk = Agent(name="Clerk", model=ScriptedModel(turns), tools=[refund])
+    model = scripted("print(await clerk('Open?')); await clerk('Refund 1')")
+    result = await Runner.run(agent_of(model, done, clerk.as_tool("clerk", "Helps.")), "Go")
+    assert result.final_output.startswith("Open.\n")
+    assert "ToolError: clerk stopped for an approval" in result.final_output
+    assert (result.interruptions, done) == ([], [])

@@ -164,6 +164,7 @@ def plain(): ...
         (pydantic_ai.FunctionToolset([plain]), "pydantic_ai"),
         (agents.function_tool(with_wrapper), "openai_agents"),
         (agents.function_tool(plain, is_enabled=lambda context, agent: True), "openai_agents"),
+        (agents.Agent(name="Clerk").as_tool("clerk", "Helps."), "openai_agents"),
         (langchain.tool(with_runtime, description="x"), "langchain"),
         (langchain.tool(with_state, description="x"), "langchain"),
     ],
@@ -253,6 +254,65 @@ async def test_the_types_of_smolagents(runtime):
 
     result = await runtime.run("await label([1], None), await label(2, 's')", Label())
     assert result.value == [[[1], None], [2, "s"]]
+
+
+async def test_a_collection_gives_its_tools(runtime, done):
+    stock, note, _ = shop(done)
+
+    class Shop(langchain.BaseToolkit):
+        def get_tools(self):
+            return [langchain.tool(stock)]
+
+    assert (await runtime.run("await stock('a')", Shop())).value == {"units": 1}
+    tools = [Shop(), smolagents.ToolCollection([smolagents.tool(note)])]
+    assert (await runtime.run("await stock('a'), await note('b')", tools)).value[1] == "7"
+
+
+@pytest.mark.parametrize("make", [langchain.tool, pydantic_ai.Tool, agents.function_tool])
+async def test_a_nested_field_with_a_default_may_be_left_out(runtime, make):
+    class Stop(pydantic.BaseModel):
+        town: str
+        nights: int = 1
+        hotel: str | None = None
+
+    def plan(first: Annotated[Stop, pydantic.Field(description="x")], rest: list[Stop]):
+        """Plans it."""
+        return [[it.nights, it.hotel] for it in (first, *rest)]
+
+    result = await runtime.run("await plan({'town': 'a'}, [{'town': 'b'}])", make(plan))
+    assert result.value == [[1, None]] * 2
+    assert "ToolArgumentError" in (await runtime.run("await plan({}, [])", make(plan))).stderr
+
+
+@pytest.mark.parametrize("make", [langchain.tool, pydantic_ai.Tool, agents.function_tool])
+async def test_a_result_with_a_nan_is_an_error(runtime, make):
+    def mean():
+        """Of nothing."""
+        return {"mean": float("nan")}
+
+    assert "it holds NaN" in (await runtime.run("await mean()", make(mean))).stderr
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (asyncio.TimeoutError("the bank is slow"), "ToolError: the bank is slow"),
+        (pydantic_ai.CallDeferred(), "pay gives its result later"),
+    ],
+)
+async def test_the_script_is_told_what_a_pydantic_ai_tool_raised(runtime, error, message):
+    def pay():
+        raise error
+
+    assert message in (await runtime.run("await pay()", pydantic_ai.Tool(pay))).stderr
+
+
+async def test_a_tool_that_reads_the_context_as_it_runs_says_so(runtime):
+    async def whoami(context, arguments):
+        return context.context
+
+    tool = agents.FunctionTool("whoami", "", {"type": "object", "properties": {}}, whoami)
+    assert "needs its framework's run context" in (await runtime.run("await whoami()", tool)).stderr
 
 
 def test_no_framework_is_imported_until_it_is_used():

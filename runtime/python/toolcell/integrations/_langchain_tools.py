@@ -1,6 +1,7 @@
 """The tools of LangChain."""
 
 import functools
+import json
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -94,5 +95,13 @@ def reply_of(call: Call, message: ToolMessage) -> Reply:
         return call.reply(message.content)
     try:
         return call.reply_json(message.content)
+    except ValueError:
+        return call.reply(_value_in(message.content))
+
+
+def _value_in(text: str) -> object:
+    """A value with a NaN must fail as any tool's does, and not turn into text."""
+    try:
+        return json.loads(text)
     except ValueError:  # Middleware or a person wrote it.
-        return call.reply(message.content)
+        return text

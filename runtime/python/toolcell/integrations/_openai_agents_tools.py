@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from collections.abc import Iterator
 from typing import Any
 
 from agents import (
@@ -12,6 +13,7 @@ from agents import (
     ToolOutputGuardrailTripwireTriggered,
     ToolTimeoutError,
 )
+from agents.function_schema import function_schema
 from agents.tool import (
     invoke_function_tool,
     maybe_invoke_function_tool_failure_error_function,
@@ -43,6 +45,8 @@ class _NoRun(ToolContext[Any]):
 def convert(tool: FunctionTool) -> ForeignTool:
     if callable(tool.is_enabled):
         raise needs_context(tool.name, "its `is_enabled` is a function", _ADAPTER)
+    if tool._is_agent_tool:
+        raise needs_context(tool.name, "it runs an agent", _ADAPTER)
     if _takes_context(tool):
         raise needs_context(tool.name, "it takes one as an argument", _ADAPTER)
 
@@ -64,23 +68,44 @@ def allows_scripts(tool: FunctionTool) -> bool:
 
 def _takes_context(tool: FunctionTool) -> bool:
     """The context is the one parameter that the schema leaves out."""
-    return len(_parameters(tool)) > len(tool.params_json_schema.get("properties", {}))
-
-
-def _parameters(tool: FunctionTool) -> list[inspect.Parameter]:
     function = getattr(tool, "__wrapped__", None)
-    return [*inspect.signature(function).parameters.values()] if function else []
+    count = len(inspect.signature(function).parameters) if function else 0
+    return count > len(tool.params_json_schema.get("properties", {}))
+
+
+def _input_schema(tool: FunctionTool) -> dict[str, Any]:
+    """A strict schema requires every field, but a script leaves out those that have a default."""
+    schema = copy.deepcopy(tool.params_json_schema)
+    if function := getattr(tool, "__wrapped__", None):
+        written = function_schema(
+            function, name_override=tool.name, use_docstring_info=False, strict_json_schema=False
+        )
+        # The SDK copies some definitions to where they are used, so they are matched by fields.
+        optional: dict[tuple[str, ...], set[str]] = {}
+        for it in _objects_in(written.params_json_schema):
+            names = it["properties"].keys() - it.get("required", [])
+            optional.setdefault(tuple(it["properties"]), set()).update(names)
+        for it in _objects_in(schema):
+            names = optional.get(tuple(it["properties"]), set())
+            it["required"] = [name for name in it.get("required", []) if name not in names]
+    return schema
+
+
+def _objects_in(schema: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(schema, dict):
+        if schema.get("type") == "object" and "properties" in schema:
+            yield schema
+        schema = [it for key, it in schema.items() if key != "default"]
+    for part in schema if isinstance(schema, list) else ():
+        yield from _objects_in(part)
 
 
 def options_of(tool: FunctionTool) -> Options:
-    # A strict schema requires every parameter, but a script leaves out those that have a default.
-    optional = {it.name for it in _parameters(tool) if it.default is not it.empty}
-    required = [it for it in tool.params_json_schema.get("required", []) if it not in optional]
     hints: Any = tool.mcp_annotations
     return Options(
         name=tool.qualified_name,
         description=tool.description,
-        input_schema={**tool.params_json_schema, "required": required},
+        input_schema=_input_schema(tool),
         output_schema=tool.output_json_schema or {},
         defer_loading=tool.defer_loading,
         read_only=getattr(hints, "read_only_hint", None) is True,
@@ -134,7 +159,7 @@ async def _call(tool: FunctionTool, context: ToolContext[Any]) -> tuple[Any, boo
         return await invoke_function_tool(
             function_tool=raising, context=context, arguments=arguments
         ), False
-    except ToolTimeoutError:
+    except (ToolTimeoutError, CatalogError):  # The second says that there is no run context.
         raise
     except Exception as error:
         message = await maybe_invoke_function_tool_failure_error_function(

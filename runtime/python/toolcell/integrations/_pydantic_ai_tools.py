@@ -3,7 +3,14 @@
 import asyncio
 from typing import Any
 
-from pydantic_ai import AbstractToolset, ApprovalRequired, Tool, ToolDefinition, ToolReturn
+from pydantic_ai import (
+    AbstractToolset,
+    ApprovalRequired,
+    CallDeferred,
+    Tool,
+    ToolDefinition,
+    ToolReturn,
+)
 
 from .._callables import Options
 from .._foreign import ForeignTool, Held, needs_context
@@ -32,7 +39,11 @@ def convert(tool: Tool[Any] | AbstractToolset[Any]) -> ForeignTool:
             return reply_of(call, await asyncio.wait_for(running, tool.timeout))
         except ApprovalRequired:
             raise Held from None
+        except CallDeferred:
+            return fail_as_deferred(call)
         except asyncio.TimeoutError:
+            if tool.timeout is None:  # The tool raised it.
+                raise
             return call.time_out()
 
     options = options_of(tool.tool_def)
@@ -50,6 +61,10 @@ def options_of(tool: ToolDefinition) -> Options:
         read_only=hints is not None and hints.read_only is True,
         destructive=hints is None or hints.destructive is not False,
     )
+
+
+def fail_as_deferred(call: Call) -> Reply:
+    return call.fail(f"{call.name} gives its result later, so scripts cannot call it")
 
 
 def reply_of(call: Call, value: object) -> Reply:

@@ -26,6 +26,7 @@ from agents import (
     ToolOutputGuardrailTripwireTriggered,
     Usage,
 )
+from agents.agent_tool_state import consume_agent_tool_run_result, get_agent_tool_state_scope
 from agents.tool import DEFAULT_APPROVAL_REJECTION_MESSAGE
 from agents.tool_context import ToolContext
 from openai.types.responses import (
@@ -44,6 +45,10 @@ from ._scripts import Progress, Saved, Scripts
 __all__ = ["code_tool"]
 
 _APPROVED = "toolcell: approved"
+_UNFINISHED = (
+    "{} stopped for an approval that a script cannot ask for. It may have made calls already, "
+    "so check before you repeat any."
+)
 _TRIPWIRES = (ToolInputGuardrailTripwireTriggered, ToolOutputGuardrailTripwireTriggered)
 
 _outer: contextvars.ContextVar[ToolContext[Any]] = contextvars.ContextVar("toolcell.outer_call")
@@ -149,12 +154,7 @@ class _ScriptModel(Model):
         async with run.turn:
             progress = await self._advance(outer, run.saved, input)
             run.saved = None if progress.held else progress.saved
-        calls = [
-            ResponseFunctionToolCall(
-                type="function_call", call_id=call.id, name=call.name, arguments=call.input_json
-            )
-            for call in progress.held
-        ]
+        calls = [_as_tool_call(call, call.name) for call in progress.held]
         text = json.dumps(progress.saved) if calls else progress.text
         message = ResponseOutputMessage(
             id=f"msg_{calls[0].call_id if calls else outer.tool_call_id}",
@@ -182,10 +182,15 @@ class _ScriptModel(Model):
 
         async def answer(call: Call, approved: bool) -> Reply:
             tool = self._tools[call.name]
-            context = ToolContext.from_agent_context(
-                outer, call.id, tool_name=tool.name, tool_arguments=call.input_json
-            )
-            return await invoke(tool, context, call, approved)
+            tool_call = _as_tool_call(call, tool.name)
+            context = ToolContext.from_agent_context(outer, call.id, tool_call)
+            reply = await invoke(tool, context, call, approved)
+            # An agent that stops for approval returns as if it had finished.
+            scope = get_agent_tool_state_scope(context)
+            nested = consume_agent_tool_run_result(tool_call, scope_id=scope)
+            if nested is not None and nested.interruptions:
+                return call.fail(_UNFINISHED.format(call.name))
+            return reply
 
         pauses = [it for it in items if it.get("role") == "assistant"]
         if not pauses:
@@ -201,6 +206,12 @@ class _ScriptModel(Model):
 
         saved = json.loads(pauses[-1]["content"][0]["text"])
         return await self._scripts.resume(saved, decide, definitions, answer)
+
+
+def _as_tool_call(call: Call, name: str) -> ResponseFunctionToolCall:
+    return ResponseFunctionToolCall(
+        type="function_call", call_id=call.id, name=name, arguments=call.input_json
+    )
 
 
 async def _is_enabled(tool: FunctionTool, context: ToolContext[Any]) -> bool:

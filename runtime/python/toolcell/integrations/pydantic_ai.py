@@ -33,7 +33,7 @@ from .._driver import Approver
 from .._foreign import Answer, Held
 from .._native import Call, Reply
 from .._runtime import Runtime
-from ._pydantic_ai_tools import options_of, reply_of
+from ._pydantic_ai_tools import fail_as_deferred, options_of, reply_of
 from ._scripts import LOST, Progress, Scripts
 
 __all__ = ["CodeToolset"]
@@ -161,7 +161,7 @@ class CodeToolset(WrapperToolset[Any]):
             except ApprovalRequired:
                 raise Held from None
             except CallDeferred:
-                return call.fail(f"{call.name} gives its result later, so scripts cannot call it")
+                return fail_as_deferred(call)
             if isinstance(value, ToolDenied):
                 return call.refuse() if value == ToolDenied() else call.fail(value.message)
             return reply_of(call, value)
