@@ -2,29 +2,32 @@
 """Times the Python package beside its peers, and shows how it scales. For Linux.
 
     pip install . pydantic-monty pyeryx    (pyeryx needs Python 3.12; a missing peer is left out)
-    benches/compare_speed.py [--json] [peers] [catalog] [results] [calls] [cores] [paused]
+    benches/compare_speed.py [--json] [peers] [busy] [catalog] [results] [calls] [cores] [paused]
 
 Every sample uses a fresh sandbox, with Python functions as tools. Contenders take turns, since only
 ratios within one run mean anything.
 """
 
 import argparse
+import ast
 import asyncio
 import concurrent.futures
 import contextlib
 import functools
 import importlib
 import importlib.util
+import io
 import json
 import multiprocessing
 import os
-import random
 import re
 import statistics
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
+
+from speed_tools import EXPENSES, TOOLS, echo
 
 import toolcell
 
@@ -34,66 +37,38 @@ Table = dict[str, dict[str, float]]
 
 TURNS = 5
 
-_random = random.Random(1)
-LEVELS = ["junior", "mid", "senior"]
-TEAM = [{"id": f"emp_{i}", "name": f"Person {i}", "level": LEVELS[i % 3]} for i in range(20)]
-EXPENSES = [
-    {
-        "id": f"e{i}",
-        "category": _random.choice(["flight", "hotel", "meal"]),
-        "amount": _random.randrange(10, 200),
-        "date": "2026-08-14",
-        "merchant": "Example Travel",
-    }
-    for i in range(100)
-]
-
-
-async def get_team_members(department: str) -> Any:
-    return TEAM
-
-
-async def get_expenses(user_id: str, quarter: str) -> Any:
-    return EXPENSES
-
-
-async def get_budget_by_level(level: str) -> Any:
-    return {"travel_limit": 9000 if level == "junior" else 20000}
-
-
-async def echo(x: int) -> Any:
-    return x
-
-
-TOOLS: list[Callable[..., Any]] = [get_team_members, get_expenses, get_budget_by_level, echo]
-BUDGET = """
-people = await get_team_members(department="engineering")
-grades = sorted({p["level"] for p in people})
-caps = dict(zip(grades, await asyncio.gather(*[get_budget_by_level(level=g) for g in grades])))
-claims = await asyncio.gather(*[get_expenses(user_id=p["id"], quarter="Q3") for p in people])
-over = [p["id"] for p, rows in zip(people, claims)
-        if sum(r["amount"] for r in rows) > caps[p["level"]]["travel_limit"]]
-print(len(over))
-"""
-COMPUTE = """
-totals = {}
-for i in range(300000):
-    key = "k" + str(i % 1000)
-    totals[key] = totals.get(key, 0) + i * 2
-print(sum(sorted(totals.values())[:10]))
-"""
 CALLS = "n = 0\nfor i in range({}):\n    n += await echo(x=i)\nprint(n)"
-# The script, its output, and the samples in a turn.
+# The script in `scripts/`, and the samples in a turn.
 WORK = {
-    "fresh": ("print(1 + 1)", "2", 60),
-    "budget": (BUDGET, "7", 6),
-    "calls": (CALLS.format(500), "124750", 1),
-    "compute": (COMPUTE, "897027000", 1),
+    "fresh": ("fresh", 60),
+    "budget": ("team_budget", 6),
+    "calls": ("calls", 1),
+    "fanout": ("fanout", 2),
+    "rows": ("rows", 1),
+    "text": ("text", 1),
+    "compute": ("compute", 1),
+}
+EVERYDAY = {
+    name: (name, 1) for name in ("json_text", "regex", "functions", "floats", "join", "paging")
 }
 
 
-def toolcell_runner(tools: toolcell.Tools) -> Runner:
-    runtime = toolcell.Runtime()
+def script(name: str) -> str:
+    return "import asyncio\n" + (Path(__file__).parent / "scripts" / f"{name}.py").read_text()
+
+
+async def run_plain(code: str) -> str:
+    """With no sandbox: the floor, and the source of the right output."""
+    printed = io.StringIO()
+    names = {tool.__name__: tool for tool in TOOLS}
+    names["print"] = functools.partial(print, file=printed)
+    if running := eval(compile(code, "script", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names):
+        await running
+    return printed.getvalue().strip()
+
+
+def toolcell_runner(tools: toolcell.Tools, runtime: toolcell.Runtime | None = None) -> Runner:
+    runtime = runtime or toolcell.Runtime()
 
     async def run(code: str) -> str:
         result = await runtime.run(code, tools=tools)
@@ -137,31 +112,59 @@ async def milliseconds(run: Runner, code: str, output: str) -> float:
     return elapsed * 1000
 
 
-async def race(
-    runners: dict[str, Runner], script: str, output: str, samples: int
-) -> dict[str, float]:
+async def race(runners: dict[str, Runner], code: str, samples: int) -> dict[str, float]:
     """The median milliseconds of each runner."""
+    output = await run_plain(code)
     times: dict[str, list[float]] = {name: [] for name in runners}
     for _ in range(TURNS):
         for name, run in runners.items():
             for _ in range(samples):
-                times[name].append(await milliseconds(run, "import asyncio\n" + script, output))
+                times[name].append(await milliseconds(run, code, output))
     return {name: statistics.median(values) for name, values in times.items()}
 
 
 async def peers() -> Table:
     """The same scripts in each runtime."""
     async with contextlib.AsyncExitStack() as stack:
-        runners = {"toolcell ms": toolcell_runner(TOOLS)}
+        runners = {"plain ms": run_plain, "toolcell ms": toolcell_runner(TOOLS)}
         if importlib.util.find_spec("pydantic_monty"):
             runners["monty ms"] = await monty_runner(stack)
         if importlib.util.find_spec("eryx"):
             runners["eryx ms"] = eryx_runner()
-        table = {name: await race(runners, *work) for name, work in WORK.items()}
+        runners["native ms"] = toolcell_runner(TOOLS, toolcell.Runtime(engine="native"))
+        table = {
+            work: await race(runners, script(name), samples)
+            for work, (name, samples) in (WORK | EVERYDAY).items()
+        }
+    table["mean of six"] = {
+        runner: statistics.geometric_mean(table[work][runner] for work in EVERYDAY)
+        for runner in runners
+    }
     for row in table.values():
         if "monty ms" in row:
             row["ratio to monty"] = row["toolcell ms"] / row["monty ms"]
     return table
+
+
+async def busy() -> Table:
+    """`calls` in a process that does more than the other sections."""
+    crowded = toolcell.Runtime()
+    others = [crowded.session(TOOLS) for _ in range(100)]
+    for session in others:
+        await session.start("await echo(x=1)")
+    alone = toolcell_runner(TOOLS)
+
+    async def in_a_crowd(code: str) -> str:
+        return "".join(set(await asyncio.gather(*(alone(code) for _ in range(100)))))
+
+    runners = {
+        "alone": alone,
+        "100 paused": toolcell_runner(TOOLS, crowded),
+        "sync tool": toolcell_runner([toolcell.tool(lambda x: x, name="echo")]),
+    }
+    times = await race(runners, script("calls"), 3)
+    times["100 at once"] = (await race({"": in_a_crowd}, script("calls"), 1))[""] / 100
+    return {name: {"ms each": ms, "ratio": ms / times["alone"]} for name, ms in times.items()}
 
 
 async def catalog() -> Table:
@@ -175,7 +178,7 @@ async def catalog() -> Table:
         f"{size} tools ms": toolcell_runner(toolcell.Catalog([echo, *others[: size - 1]]))
         for size in (3, 5000)
     }
-    row = await race(runners, "print(await echo(x=2))", "2", 60)
+    row = await race(runners, "print(await echo(x=2))", 60)
     return {"start": {**row, "ratio": row["5000 tools ms"] / row["3 tools ms"]}}
 
 
@@ -210,10 +213,13 @@ async def cost(
     return {"ms": median, f"ms/{unit}": median / units, "peak MB": peak, f"MB/{unit}": peak / units}
 
 
-async def cost_of_result(megabytes: int) -> dict[str, float]:
+async def cost_of_result(
+    megabytes: int, convention: Literal["values", "hosted"]
+) -> dict[str, float]:
     rows = EXPENSES * (megabytes * 10**6 // len(json.dumps(EXPENSES, separators=(",", ":"))))
-    tools = [toolcell.tool(lambda: rows, name="export")]
-    return await cost(tools, "print(len(await export()))", str(len(rows)), megabytes, "MB")
+    tools = toolcell.Catalog([toolcell.tool(lambda: rows, name="export")], convention=convention)
+    code = "print(len(json.loads(await export({}))))"
+    return await cost(tools, code, str(len(rows)), megabytes, "MB")
 
 
 async def cost_of_calls(count: int) -> dict[str, float]:
@@ -222,7 +228,8 @@ async def cost_of_calls(count: int) -> dict[str, float]:
 
 async def results() -> Table:
     """One result of growing size."""
-    return {f"{size} MB": in_new_process(cost_of_result, size) for size in (1, 10, 60)}
+    cases = [(1, "values"), (10, "values"), (60, "values"), (60, "hosted")]
+    return {f"{it[0]} MB {it[1]}": in_new_process(cost_of_result, *it) for it in cases}
 
 
 async def calls() -> Table:
@@ -232,7 +239,9 @@ async def calls() -> Table:
 
 async def scripts_a_second(cores: list[int], work: str) -> float:
     os.sched_setaffinity(0, cores)
-    run, (code, output, samples) = toolcell_runner(TOOLS), WORK[work]
+    run, (name, samples) = toolcell_runner(TOOLS), WORK[work]
+    code = script(name)
+    output = await run_plain(code)
     await milliseconds(run, code, output)
 
     async def client() -> None:
@@ -285,7 +294,7 @@ def show(title: str, table: Table) -> None:
 
 
 def main() -> None:
-    sections = {it.__name__: it for it in (peers, catalog, results, calls, cores, paused)}
+    sections = {it.__name__: it for it in (peers, busy, catalog, results, calls, cores, paused)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
