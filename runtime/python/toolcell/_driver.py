@@ -5,9 +5,8 @@ import contextlib
 import contextvars
 import functools
 import logging
-import sys
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -18,6 +17,7 @@ from ._errors import Error
 from ._functions import call_back
 from ._native import Call, CellResult, Reply, Step
 from ._operations import wakeups_of
+from ._tasks import starter
 from ._telemetry import SessionSpans
 
 
@@ -75,6 +75,7 @@ class Driver:
             return result
         self._spans = spans
         serve = self._serve if spans is None else functools.partial(spans.serve, self._serve)
+        spawn = starter(self._loop)
         wakeups, token = wakeups_of(self._loop), id(self)
         yield_at = time.monotonic() + _YIELD_SECONDS
         self._native.begin(step)
@@ -95,7 +96,7 @@ class Driver:
                     if action == "stop":
                         if (task := self._tasks.get(call.id)) is not None:
                             task.cancel()
-                    elif not (task := self._spawn(serve(call, action == "ask"))).done():
+                    elif not (task := spawn(serve(call, action == "ask"))).done():
                         self._tasks[call.id] = task
                 if actions and (self._tasks or time.monotonic() > yield_at):
                     # Tools that do not wait are done after this, with no timer set.
@@ -107,12 +108,6 @@ class Driver:
         finally:
             del wakeups.callbacks[token]
             self._native.abandon()
-
-    def _spawn(self, work: Coroutine[None, None, object]) -> asyncio.Task[object]:
-        """Where it can, starts the task now rather than on the loop's next iteration."""
-        if sys.version_info >= (3, 12) and self._loop.get_task_factory() is None:
-            return asyncio.Task(work, loop=self._loop, eager_start=True)
-        return self._loop.create_task(work)
 
     async def stop_tools(self) -> None:
         if tasks := [task for task in self._tasks.values() if task.cancel()]:

@@ -5,14 +5,14 @@ would outlast Ctrl-C, and a forked child inherits a count of idle threads that i
 """
 
 import asyncio
-import collections
+import contextlib
 import contextvars
 import functools
 import os
+import queue
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -22,39 +22,41 @@ _IDLE_SECONDS = 30
 
 
 class _Pool:
+    """A job does its work, and returns what tells its caller."""
+
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        self._changed = threading.Condition()
-        self._jobs: collections.deque[Callable[[], None]] = collections.deque()
+        self._counting = threading.Lock()
+        self._jobs: queue.SimpleQueue[Callable[[], Callable[[], object]]] = queue.SimpleQueue()
         self._threads = 0
-        self._idle = 0
+        self._unfinished = 0
 
-    def submit(self, job: Callable[[], None]) -> None:
-        with self._changed:
-            if len(self._jobs) >= self._idle and self._threads < _MAX_THREADS:
+    def submit(self, job: Callable[[], Callable[[], object]]) -> None:
+        with self._counting:
+            if self._threads <= min(self._unfinished, _MAX_THREADS - 1):
                 threading.Thread(target=self._work, name="toolcell-tool", daemon=True).start()
                 self._threads += 1
-                self._idle += 1
-            self._jobs.append(job)
-            self._changed.notify()
+            self._unfinished += 1
+        self._jobs.put(job)
 
     def _work(self) -> None:
-        while job := self._next_job():
-            job()
-            del job  # an idle thread must not keep a result alive
-            with self._changed:
-                self._idle += 1
-
-    def _next_job(self) -> Callable[[], None] | None:
-        with self._changed:
-            has_job = self._changed.wait_for(lambda: self._jobs, _IDLE_SECONDS)
-            self._idle -= 1
-            if has_job:
-                return self._jobs.popleft()
-            self._threads -= 1
-            return None
+        while True:
+            try:
+                tell = self._jobs.get(timeout=_IDLE_SECONDS)()
+            except queue.Empty:
+                with self._counting:
+                    if self._threads > self._unfinished:
+                        self._threads -= 1
+                        return
+                continue
+            # First, so that the caller's next job finds this thread free.
+            with self._counting:
+                self._unfinished -= 1
+            with contextlib.suppress(RuntimeError):  # the loop is closed
+                tell()
+            del tell  # an idle thread must not keep a result alive
 
 
 _pool = _Pool()
@@ -63,18 +65,25 @@ os.register_at_fork(after_in_child=_pool.reset)
 
 def in_thread(function: Callable[[], T]) -> asyncio.Future[T]:
     """Calls `function` on a thread of its own, with the caller's context variables."""
-    outcome: Future[T] = Future()
-    _pool.submit(functools.partial(contextvars.copy_context().run, _settle, outcome, function))
-    return asyncio.wrap_future(outcome)
+    outcome: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+    _pool.submit(functools.partial(contextvars.copy_context().run, _run, outcome, function))
+    return outcome
 
 
-def _settle(outcome: Future[T], function: Callable[[], T]) -> None:
-    if not outcome.set_running_or_notify_cancel():
-        return
+def _run(outcome: asyncio.Future[T], function: Callable[[], T]) -> Callable[[], object]:
+    if outcome.cancelled():
+        return lambda: None
+    tell = functools.partial(outcome.get_loop().call_soon_threadsafe, _settle, outcome)
     try:
-        outcome.set_result(function())
+        return functools.partial(tell, outcome.set_result, function())
     except StopIteration:
         # An asyncio future cannot hold this one.
-        outcome.set_exception(RuntimeError("the function raised StopIteration"))
+        stopped = RuntimeError("the function raised StopIteration")
+        return functools.partial(tell, outcome.set_exception, stopped)
     except BaseException as error:
-        outcome.set_exception(error)
+        return functools.partial(tell, outcome.set_exception, error)
+
+
+def _settle(outcome: asyncio.Future[T], setter: Callable[[Any], None], value: object) -> None:
+    if not outcome.done():
+        setter(value)

@@ -1,0 +1,37 @@
+"""Starts a task at once, so that a tool that does not wait costs no turn of the event loop."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeAlias
+
+Work: TypeAlias = Coroutine[None, None, object]
+
+
+def starter(loop: asyncio.AbstractEventLoop) -> Callable[[Work], asyncio.Task[object]]:
+    """For use in the current task. On a loop that may not allow it, tasks start as usual."""
+    if loop.get_task_factory() is not None:
+        return loop.create_task
+    if sys.version_info >= (3, 12):
+        return lambda work: asyncio.Task(work, loop=loop, eager_start=True)
+    if type(loop) is not asyncio.SelectorEventLoop:
+        return loop.create_task
+
+    # Python 3.10 and 3.11 lack `eager_start`, and their private names will not change any more.
+    tasks: Any = asyncio.tasks
+    ready, outer = vars(loop)["_ready"], asyncio.current_task()
+
+    def start(work: Work) -> asyncio.Task[object]:
+        task = asyncio.Task(work, loop=loop)
+        first_step = ready.pop()
+        if getattr(first_step._callback, "__self__", None) is not task:
+            ready.append(first_step)  # another thread has just queued this
+            return task
+        tasks._leave_task(loop, outer)
+        try:
+            first_step._run()
+        finally:
+            tasks._enter_task(loop, outer)
+        return task
+
+    return start
