@@ -19,3 +19,8 @@ pub use jsonc::from_jsonc;
 pub use object::{Members, Object};
 pub use text::{compact, split_tokens, strip_whitespace, to_raw, to_text, tokens};
 pub use tree::{DuplicateKeys, Member, ParseError, Tree};
+
+/// Whether Python, pydantic and serde_json all write this float alike.
+pub fn has_no_exponent(value: f64) -> bool {
+    value == 0.0 || (1e-4..1e15).contains(&value.abs())
+}

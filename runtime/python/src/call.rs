@@ -9,7 +9,7 @@ use pyo3::{
     types::{PyBytes, PyString},
 };
 
-use crate::{errors, values};
+use crate::{errors, plain::Plain, values};
 
 /// A call that has been checked against the catalog and the policy.
 #[pyclass(frozen, module = "toolcell")]
@@ -89,6 +89,10 @@ impl Call {
         static TO_JSON: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         if let Ok(Ok(text)) = value.cast_exact::<PyString>().map(|text| text.to_str()) {
             return Ok(self.reply_text(text));
+        }
+        let plain = self.inner.reply(&Plain::new(value.clone()));
+        if !plain.is_error() {
+            return Ok(Reply(plain));
         }
         let cause = match TO_JSON
             .import(py, "toolcell._values", "to_json")?

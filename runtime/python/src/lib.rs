@@ -9,6 +9,7 @@ mod driver;
 mod errors;
 mod mcp;
 mod operation;
+mod plain;
 mod policy;
 mod session;
 mod spans;
