@@ -9,7 +9,9 @@ use crate::{bake, fuse};
 
 pub(crate) fn write(out: &Path) -> Result<()> {
     let component = baked_component(out)?;
-    let image = zstd::encode_all(&fuse::fuse(&component)?[..], 3)?;
+    println!("cargo::rerun-if-env-changed=TOOLCELL_COUNTING_IMAGE");
+    let counts = std::env::var_os("TOOLCELL_COUNTING_IMAGE").is_some();
+    let image = zstd::encode_all(&fuse::fuse(&component, counts)?[..], 3)?;
     fs::write(out.join("image.sha256"), Sha256::digest(&image))?;
     fs::write(out.join("image.wasm.zst"), image)?;
     Ok(())

@@ -56,7 +56,7 @@ pub(crate) struct Budget {
     /// Counts up, to name permits and to order their use.
     sequence: AtomicU64,
     hibernations: AtomicU64,
-    running_cells: AtomicUsize,
+    computing: AtomicUsize,
     /// Those who wait for room queue here, and only the first listens to `changed`.
     queue: AsyncMutex<()>,
     changed: Notify,
@@ -87,8 +87,8 @@ pub(crate) struct SharedCharge {
     charge: Mutex<Charge>,
 }
 
-/// Counts a cell as running or paused until this is dropped.
-pub(crate) struct RunningCell(Arc<Budget>);
+/// Counts a cell as taking one slice after another until this is dropped.
+pub(crate) struct Computing(Arc<Budget>);
 
 impl Budget {
     pub(crate) fn new(limits: &Limits) -> Arc<Self> {
@@ -102,7 +102,7 @@ impl Budget {
             reclaimers: Mutex::default(),
             sequence: AtomicU64::new(0),
             hibernations: AtomicU64::new(0),
-            running_cells: AtomicUsize::new(0),
+            computing: AtomicUsize::new(0),
             queue: AsyncMutex::default(),
             changed: Notify::new(),
         })
@@ -218,13 +218,13 @@ impl Budget {
         })
     }
 
-    pub(crate) fn start_cell(self: &Arc<Self>) -> RunningCell {
-        self.running_cells.fetch_add(1, Relaxed);
-        RunningCell(self.clone())
+    pub(crate) fn start_computing(self: &Arc<Self>) -> Computing {
+        self.computing.fetch_add(1, Relaxed);
+        Computing(self.clone())
     }
 
-    pub(crate) fn running_cells(&self) -> usize {
-        self.running_cells.load(Relaxed)
+    pub(crate) fn is_computing(&self) -> bool {
+        self.computing.load(Relaxed) > 0
     }
 
     pub(crate) fn stats(&self) -> RuntimeStats {
@@ -306,9 +306,9 @@ impl Drop for SharedCharge {
     }
 }
 
-impl Drop for RunningCell {
+impl Drop for Computing {
     fn drop(&mut self) {
-        self.0.running_cells.fetch_sub(1, Relaxed);
+        self.0.computing.fetch_sub(1, Relaxed);
     }
 }
 

@@ -37,6 +37,7 @@ mod error;
 mod journal;
 mod limit;
 mod machine;
+mod marshal;
 mod resources;
 mod rules;
 mod run;

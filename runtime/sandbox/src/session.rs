@@ -142,7 +142,7 @@ impl Session {
         let serial = self.control.next_serial();
         let mut machine = self.lock().await?;
         if machine.accept_cell(code)? {
-            let thread = self.choose_thread(&mut machine, 0, code.len());
+            let thread = self.choose_thread(&mut machine, code.len());
             let (code, id) = (code.into(), id.to_owned());
             let running = machine.run(thread, move |it| {
                 it.run_cell(serial, id, code, is_command).boxed()
@@ -160,16 +160,17 @@ impl Session {
     pub async fn resume(&self, replies: impl IntoIterator<Item = Reply>) -> Result<Step, Error> {
         self.control.post(replies);
         let mut machine = self.lock().await?;
-        let thread = self.choose_thread(&mut machine, 1, self.control.reply_bytes());
+        let thread = self.choose_thread(&mut machine, self.control.reply_bytes());
         let (mut machine, ()) = (machine.run(thread, |it| it.run_until_step().boxed())).await?;
         machine.take_step()
     }
 
-    /// A lone cell with little to take in starts on the caller's thread, which saves two wake-ups.
-    /// Otherwise a worker is used, so that cells run in parallel and the caller is not held up.
-    fn choose_thread(&self, machine: &mut Machine, own_cells: usize, input_bytes: usize) -> Thread {
-        let is_alone = self.runtime.budget.running_cells() <= own_cells;
-        if is_alone && input_bytes <= LARGE_BYTES && !machine.needs_worker() {
+    /// A step with little to take in starts on the caller's thread, since most are shorter than the
+    /// two wake-ups that this saves. While another has outlasted its slice, workers are used, so
+    /// that a burst of long scripts does not hold up the caller for a slice each.
+    fn choose_thread(&self, machine: &mut Machine, input_bytes: usize) -> Thread {
+        let is_quiet = !self.runtime.budget.is_computing();
+        if is_quiet && input_bytes <= LARGE_BYTES && !machine.needs_worker() {
             Thread::Caller
         } else {
             Thread::Worker

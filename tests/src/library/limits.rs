@@ -28,6 +28,14 @@ async fn cpu() {
         "import re\nre.match('(a*)*b', 'a' * 99)",
         "while True: refund.__doc__",
         "9**9**9",
+        "sum(iter(int, 1))",
+        "big = bytes(10**8)\nwhile True: big.find(1), big[1:]",
+        "tree = ()\nfor _ in range(99): tree = (tree, tree)\nrepr(tree)",
+        "rows = [[1] * 1000] * 9999\nwhile True: json.dumps(rows)",
+        "text = str([1] * 10**6)\nwhile True: json.loads(text)",
+        // A jump to itself, at which CPython does not look for signals.
+        "import dis\njump = bytes([dis.opmap['JUMP_BACKWARD_NO_INTERRUPT'], 1])\n\
+         exec(compile('', '', 'exec').replace(co_code=jump))",
     ] {
         check("cpu_seconds = 0.5", waits, past, Limit::Cpu, "0.5 s").await;
     }

@@ -1,79 +1,74 @@
 //! Writes the reachable part of a linked program as one module.
 
-use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 use wasm_encoder::{
-    CodeSection, ConstExpr, DataSection, ElementSection, Elements, EntityType, ExportKind,
-    ExportSection, FunctionSection, GlobalSection, GlobalType, ImportSection, MemorySection,
-    MemoryType, Module, NameMap, NameSection, RefType, TableSection, TableType, ValType,
+    BranchHint, BranchHints, CodeSection, ConstExpr, DataSection, EntityType, ExportKind,
+    ExportSection, Function, FunctionSection, GlobalSection, GlobalType, ImportSection,
+    MemorySection, MemoryType, Module, NameMap, NameSection, TypeSection, ValType,
+    reencode::{Reencode, RoundtripReencoder},
 };
+use wasmparser::Operator;
 
 use super::{
+    code::{Code, Types, call},
+    dispatch::Dispatch,
     link::{Body, Program},
-    translate::Translator,
 };
 
 /// `dirent` is the address of room for the entry that `readdir` returns.
-pub(super) fn emit(program: &Program<'_>, dirent: i32) -> Result<Vec<u8>> {
-    let mut translator = Translator::new(program)?;
-
+pub(super) fn emit(
+    program: &Program<'_>,
+    bodies: BTreeMap<usize, Code<'_>>,
+    mut types: Types,
+    dispatch: &Dispatch,
+    memory: &[u8],
+    dirent: i32,
+) -> Result<Vec<u8>> {
     let mut imports = ImportSection::new();
+    let mut ids = Vec::new();
     for (id, function) in program.functions.iter().enumerate() {
         if let Body::System(name) = function.body {
-            translator.function_index(id);
+            ids.push(id);
             imports.import(
                 "system",
                 name,
-                EntityType::Function(translator.type_index(&function.ty)?),
+                EntityType::Function(types.index(&function.ty)),
             );
         }
     }
+    // The busiest come first, so that they lie together in the machine code.
+    let mut bodies = Vec::from_iter(bodies);
+    bodies.sort_by_key(|(_, body)| std::cmp::Reverse(body.steps[0].runs as u64));
+    ids.extend(bodies.iter().map(|(id, _)| id));
+    let indexes = HashMap::from_iter(ids.iter().copied().zip(0..));
 
     let mut exports = ExportSection::new();
-    exports.export(
-        "run",
-        ExportKind::Func,
-        translator.function_index(program.function("run")?),
-    );
+    exports.export("run", ExportKind::Func, indexes[&program.function("run")?]);
     exports.export("memory", ExportKind::Memory, 0);
 
-    let slots = &program.tables[translator.table];
-    let mut elements = ElementSection::new();
-    for run in slots
-        .iter()
-        .collect::<Vec<_>>()
-        .chunk_by(|a, b| a.0 + 1 == *b.0)
-    {
-        let functions = run
-            .iter()
-            .map(|(_, function)| translator.function_index(**function))
-            .collect();
-        elements.active(
-            None,
-            &ConstExpr::i32_const(*run[0].0 as i32),
-            Elements::Functions(Cow::Owned(functions)),
-        );
-    }
-    let table_size = slots.keys().last().map_or(0, |last| u64::from(last + 1));
-    let mut tables = TableSection::new();
-    tables.table(TableType {
-        element_type: RefType::FUNCREF,
-        table64: false,
-        minimum: table_size,
-        maximum: Some(table_size),
-        shared: false,
-    });
-
-    // Emitting a function queues those that it calls, so whatever is never reached is left out.
     let mut functions = FunctionSection::new();
-    let mut code = CodeSection::new();
-    while let Some(&id) = translator
-        .functions
-        .get((imports.len() + functions.len()) as usize)
-    {
-        functions.function(translator.type_index(&program.functions[id].ty)?);
-        code.function(&translator.function(id)?);
+    let (mut code, mut hints) = (CodeSection::new(), BranchHints::new());
+    let mut dispatched = Vec::new();
+    for (id, body) in bodies {
+        functions.function(types.index(&program.functions[id].ty));
+        let (function, branches) = encode(body, &indexes, &mut dispatched)?;
+        code.function(&function);
+        if !branches.is_empty() {
+            hints.function_hints(indexes[&id], branches);
+        }
+    }
+    for ty in dispatched {
+        let (ty, function) = dispatch.dispatcher(ty, &types, &indexes);
+        functions.function(types.index(&ty));
+        code.function(&function);
+    }
+    let mut type_section = TypeSection::new();
+    for ty in types.list {
+        type_section
+            .ty()
+            .func_type(&RoundtripReencoder.func_type(ty)?);
     }
 
     let mut memories = MemorySection::new();
@@ -90,10 +85,12 @@ pub(super) fn emit(program: &Program<'_>, dirent: i32) -> Result<Vec<u8>> {
         mutable,
         shared: false,
     };
-    globals.global(
-        i32_global(true),
-        &ConstExpr::i32_const(program.globals[translator.stack_pointer]),
-    );
+    for global in program.mutable_globals {
+        globals.global(
+            i32_global(true),
+            &ConstExpr::i32_const(program.globals[global]),
+        );
+    }
     for (name, address) in [
         ("errno", program.globals[program.global("libc.so:errno")?]),
         ("dirent", dirent),
@@ -102,9 +99,15 @@ pub(super) fn emit(program: &Program<'_>, dirent: i32) -> Result<Vec<u8>> {
         globals.global(i32_global(false), &ConstExpr::i32_const(address));
     }
 
+    // One segment, which the host can map copy-on-write. What lies below the stack pointer is dead stack.
+    let start = program.globals[program.mutable_globals[0]];
+    let mut data = DataSection::new();
+    let live = memory[start as usize..].iter().copied();
+    data.active(0, &ConstExpr::i32_const(start), live);
+
     // For profilers.
     let mut function_names = NameMap::new();
-    for (index, id) in (0..).zip(&translator.functions) {
+    for (index, id) in (0..).zip(&ids) {
         function_names.append(index, program.functions[*id].name);
     }
     let mut names = NameSection::new();
@@ -112,38 +115,43 @@ pub(super) fn emit(program: &Program<'_>, dirent: i32) -> Result<Vec<u8>> {
 
     let mut module = Module::new();
     module
-        .section(&translator.types)
+        .section(&type_section)
         .section(&imports)
         .section(&functions)
-        .section(&tables)
         .section(&memories);
     module
         .section(&globals)
         .section(&exports)
-        .section(&elements)
+        .section(&hints)
         .section(&code)
-        .section(&snapshot(program))
+        .section(&data)
         .section(&names);
     Ok(module.finish())
 }
 
-/// The memory at the snapshot, as one segment that the host can map copy-on-write.
-fn snapshot(program: &Program<'_>) -> DataSection {
-    let mut memory = Vec::new();
-    for &(address, bytes) in &program.data {
-        let range = address as usize..address as usize + bytes.len();
-        memory.resize(memory.len().max(range.end), 0);
-        memory[range].copy_from_slice(bytes);
+/// `dispatched` collects the types of indirect calls, whose dispatchers follow the other functions.
+fn encode(
+    body: Code<'_>,
+    indexes: &HashMap<usize, u32>,
+    dispatched: &mut Vec<u32>,
+) -> Result<(Function, Vec<BranchHint>)> {
+    let locals = body.locals[body.parameters as usize..].iter();
+    let locals = locals.map(|ty| RoundtripReencoder.val_type(*ty));
+    let mut function = Function::new_with_locals_types(locals.collect::<Result<Vec<_>, _>>()?);
+    let mut hints = Vec::new();
+    for mut step in body.steps {
+        if let Operator::Call { function_index } = &mut step.operator {
+            *function_index = indexes[&(*function_index as usize)];
+        } else if let Operator::CallIndirect { type_index, .. } = step.operator {
+            let known = dispatched.iter().position(|ty| *ty == type_index);
+            step.operator = call(indexes.len() + known.unwrap_or(dispatched.len()));
+            dispatched.extend(known.is_none().then_some(type_index));
+        }
+        hints.extend(step.hint.map(|is_taken| BranchHint {
+            branch_func_offset: function.byte_len() as u32,
+            branch_hint_value: is_taken.into(),
+        }));
+        function.instruction(&RoundtripReencoder.instruction(step.operator)?);
     }
-    // What lies below the stack pointer is dead stack.
-    let start = program
-        .global("__stack_pointer")
-        .map_or(0, |global| program.globals[global]);
-    let mut data = DataSection::new();
-    data.active(
-        0,
-        &ConstExpr::i32_const(start),
-        memory.drain(start as usize..),
-    );
-    data
+    Ok((function, hints))
 }

@@ -9,24 +9,32 @@ use wasmparser::{
     TypeRef,
 };
 
+const PAGE_BYTES: u64 = 65536;
+
 /// Everything that the modules define, in shared index spaces.
 #[derive(Default)]
 pub(super) struct Program<'a> {
     pub functions: Vec<Function<'a>>,
     /// The values at the snapshot.
     pub globals: Vec<i32>,
+    /// The stack pointer and the countdown.
+    pub mutable_globals: [usize; 2],
     pub tables: Vec<BTreeMap<u32, usize>>,
+    /// The one of `tables` that indirect calls go through.
+    pub table: usize,
     pub data: Vec<(i32, &'a [u8])>,
     pub memory_pages: u64,
     pub scopes: Vec<Scope<'a>>,
 }
 
+#[derive(Clone)]
 pub(super) struct Function<'a> {
     pub ty: FuncType,
     pub name: &'a str,
     pub body: Body<'a>,
 }
 
+#[derive(Clone)]
 pub(super) enum Body<'a> {
     Code {
         scope: usize,
@@ -127,10 +135,20 @@ impl<'a> Program<'a> {
                 _ => {}
             }
         }
+        program.table = program.find_table("__indirect_function_table")?;
+        program.mutable_globals = [program.global("__stack_pointer")?, program.globals.len()];
+        program.globals.push(0);
         Ok(program)
     }
 
-    /// Adds a module of ours. It may import the memory, these constants and any function, exported or not.
+    /// The address of more memory, which dlmalloc does not know of.
+    pub(super) fn reserve(&mut self, bytes: i32) -> Result<i32> {
+        let start = i32::try_from(self.memory_pages * PAGE_BYTES)?;
+        self.memory_pages += u64::try_from(bytes)?.div_ceil(PAGE_BYTES);
+        Ok(start)
+    }
+
+    /// Adds a module of ours. It may import the memory, the countdown, these constants and any function.
     pub(super) fn add(&mut self, module: &'a [u8], constants: &[(&'a str, i32)]) -> Result<()> {
         let functions = self
             .functions
@@ -138,6 +156,7 @@ impl<'a> Program<'a> {
             .enumerate()
             .map(|(id, function)| (function.name, Item::Function(id)));
         let mut env: Exports<'a> = functions.chain([("memory", Item::Other)]).collect();
+        env.insert("countdown", Item::Global(self.mutable_globals[1]));
         for &(name, value) in constants {
             env.insert(name, Item::Global(self.globals.len()));
             self.globals.push(value);
@@ -341,6 +360,17 @@ impl<'a> Program<'a> {
         Ok(())
     }
 
+    /// The memory at the snapshot.
+    pub(super) fn memory(&self) -> Vec<u8> {
+        let mut memory = Vec::new();
+        for &(address, bytes) in &self.data {
+            let range = address as usize..address as usize + bytes.len();
+            memory.resize(memory.len().max(range.end), 0);
+            memory[range].copy_from_slice(bytes);
+        }
+        memory
+    }
+
     /// The function that a call of `function` ends up in.
     pub(super) fn resolve(&self, mut function: usize) -> usize {
         while let Body::Forward(target) = self.functions[function].body {
@@ -363,6 +393,21 @@ impl<'a> Program<'a> {
         Ok(self.resolve(function))
     }
 
+    /// Finds a function, exported or not, whose body is about to be replaced. Modules that are
+    /// added from now on get a copy of it under its name.
+    pub(super) fn set_aside(&mut self, name: &str) -> Result<usize> {
+        let named = || self.functions.iter().position(|it| it.name == name);
+        let found = self.function(name).ok().or_else(named);
+        let id = found.with_context(|| format!("no function is named {name}"))?;
+        self.functions.push(self.functions[id].clone());
+        Ok(id)
+    }
+
+    /// Of one of CPython's variables.
+    pub(super) fn python_address(&self, name: &str) -> Result<i32> {
+        Ok(self.globals[self.global(&format!("libpython3.14.so:{name}"))?])
+    }
+
     pub(super) fn global(&self, name: &str) -> Result<usize> {
         let Item::Global(global) = self.export(name)? else {
             bail!("{name} is not a global")
@@ -370,7 +415,7 @@ impl<'a> Program<'a> {
         Ok(global)
     }
 
-    pub(super) fn table(&self, name: &str) -> Result<usize> {
+    fn find_table(&self, name: &str) -> Result<usize> {
         let Item::Table(table) = self.export(name)? else {
             bail!("{name} is not a table")
         };

@@ -1,13 +1,15 @@
 """The event loop. It is re-entrant, so `asyncio.run` works at any depth and beside `await`."""
 
 import asyncio
+import functools
 import heapq
+import itertools
 import sys
 import time
 import weakref
 from asyncio import events
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextvars import Context
+from contextvars import Context, copy_context
 from typing import Any, Protocol
 
 from . import errors, host, tracebacks, versions
@@ -28,12 +30,16 @@ _CLEAN_UP_SECONDS = 0.5
 _FEWEST_PRUNED = 1024
 
 _swap_current_task = versions.swap_current_task
+_new_handle = functools.partial(object.__new__, asyncio.Handle)
 
 
 class Loop(asyncio.BaseEventLoop):
     _ready: Any
     _scheduled: Any
     _stopping: bool
+    _closed: bool
+    _debug: bool
+    _task_factory: Any
 
     def __init__(self) -> None:
         self.unanswered: dict[int, asyncio.Future[tuple[str, Any]]] = {}
@@ -47,6 +53,11 @@ class Loop(asyncio.BaseEventLoop):
         self._prune_at = _FEWEST_PRUNED
         self._closing: set[asyncio.Task[None]] = set()
         super().__init__()
+
+    def set_debug(self, enabled: bool) -> None:
+        super().set_debug(enabled)
+        # Each task and future asks, and this way no Python code runs.
+        self.get_debug = itertools.repeat(enabled).__next__  # type: ignore[method-assign]
 
     def run_until_complete(self, future: Any, context: Context | None = None) -> Any:
         if not isinstance(future, Awaitable):
@@ -151,8 +162,23 @@ class Loop(asyncio.BaseEventLoop):
         if future is not None and not future.done():
             future.set_result(reply)
 
+    def call_soon(self, callback: Any, *args: Any, context: Context | None = None) -> Any:  # type: ignore[override]
+        """A task that makes one call comes here three times. The base class takes five calls."""
+        if self._debug or self._closed:
+            return super().call_soon(callback, *args, context=context)
+        handle: Any = _new_handle()
+        handle._callback, handle._args, handle._loop = callback, args, self
+        handle._context = copy_context() if context is None else context
+        handle._cancelled = False
+        handle._repr = handle._source_traceback = None
+        self._ready.append(handle)
+        return handle
+
     def create_task(self, coro: Any, **options: Any) -> Any:
-        task = super().create_task(coro, **options)
+        if options or self._debug or self._closed or self._task_factory:
+            task = super().create_task(coro, **options)
+        else:
+            task = asyncio.Task(coro, loop=self)
         self._cell_tasks.append(weakref.ref(task))
         if len(self._cell_tasks) > self._prune_at:
             self._cell_tasks = [

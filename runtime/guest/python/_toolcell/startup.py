@@ -10,7 +10,20 @@ import sys
 import weakref
 from typing import Any
 
-from . import advice, calls, cell, errors, host, loop, namesakes, rules, runner, streams, tracebacks
+from . import (
+    advice,
+    calls,
+    cell,
+    errors,
+    host,
+    loop,
+    namesakes,
+    rules,
+    runner,
+    streams,
+    tracebacks,
+    values,
+)
 
 # Exercises the paths that every script takes, so that the interpreter has specialised them.
 _WARM_UP = (
@@ -61,7 +74,8 @@ def warm_up() -> None:
             answers.append(b"false")
         else:
             kinds = list(zip(unanswered, itertools.cycle(bodies), strict=False))
-            answers.append(json.dumps([(n, kind, len(bodies[kind])) for n, kind in kinds]).encode())
+            heads = [(number, kind, len(bodies[kind])) for number, kind in kinds]
+            answers.append(values.encode(heads).encode())
             answers.extend(bodies[kind] for _, kind in kinds)
             unanswered.clear()
         return len(answers[0])

@@ -1,18 +1,18 @@
 //! A live instance, and the steps that recording and replay must take alike.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
+use std::{sync::Arc, time::Duration};
+
+use toolcell_checkpoint::CellStart;
+
+use super::{
+    delivery::{Delivery, Replies},
+    protocol::{self, Ending, Rules},
+    slice::Slice,
 };
-
-use rustix::time::{ClockId, clock_gettime};
-use toolcell_checkpoint::{CellStart, ReplyKind};
-
-use super::protocol::{self, Ending, Rules};
 use crate::{
     CellResult, Convention, Error, Limit, Limits,
     budget::{INSTANCE_BYTES, Permit},
-    engine::{CellLimits, Event, Instance, Message, SLICE},
+    engine::{CellLimits, Event, Instance, Message},
     limit::MIB,
     resources::Resources,
     text::add_lines,
@@ -26,8 +26,6 @@ pub(super) const LOST_VARIABLES: &str =
 pub(super) const CHANGED_VARIABLES: &str = "earlier scripts were run again to bring back their \
     variables, and some values came out differently. Files are as they were.";
 
-type Replies = Vec<(u64, ReplyKind, Arc<str>)>;
-
 pub(super) struct Guest {
     pub instance: Box<dyn Instance>,
     pub permit: Permit,
@@ -36,7 +34,7 @@ pub(super) struct Guest {
     /// Of the cell that it runs.
     pub rules: Rules,
     /// Delivered in the next slice, so that encoding the replies counts as the script's time.
-    wake: Option<(u64, Replies)>,
+    wake: Option<(u64, Delivery)>,
     takes_values: bool,
     /// As of the last slice.
     metered_cpu: Duration,
@@ -77,10 +75,13 @@ impl Guest {
         self.instance.output()[1].write(line.as_bytes());
     }
 
-    pub(super) fn advance(&mut self) -> Event {
-        if let Some((microseconds, replies)) = self.wake.take() {
-            let replies = protocol::replies(replies, self.takes_values).collect();
-            self.instance.wake(microseconds, replies);
+    pub(super) fn advance(&mut self, slice: &Slice) -> Event {
+        if let Some((microseconds, delivery)) = &mut self.wake {
+            let Some(replies) = delivery.advance(|| slice.is_over()) else {
+                return Event::Preempted;
+            };
+            self.instance.wake(*microseconds, replies);
+            self.wake = None;
         }
         match self.postponed.take() {
             Some(message) => Event::Message(message),
@@ -93,7 +94,7 @@ impl Guest {
     }
 
     pub(super) fn wake(&mut self, microseconds: u64, replies: Replies) {
-        self.wake = Some((microseconds, replies));
+        self.wake = Some((microseconds, Delivery::new(replies, self.takes_values)));
     }
 
     pub(super) fn take_output(&mut self) -> CellResult {
@@ -133,10 +134,7 @@ impl Guest {
     /// The processor time of the slice, on this thread and wherever else the guest computes, and
     /// the outcome of [`Guest::update_memory_charge`].
     pub(super) fn end_slice(&mut self, slice: Slice) -> (Duration, Result<(), Error>) {
-        let (here, before) = (
-            thread_cpu().saturating_sub(slice.cpu_before),
-            self.metered_cpu,
-        );
+        let (here, before) = (slice.cpu(), self.metered_cpu);
         let charged = self.update_memory_charge();
         (here + self.metered_cpu.saturating_sub(before), charged)
     }
@@ -148,32 +146,6 @@ impl Guest {
         self.metered_cpu = meter.cpu;
         (self.permit.charge).set(meter.memory_bytes.max(INSTANCE_BYTES))
     }
-}
-
-/// One stretch of running on a thread, host work on the guest's behalf included.
-pub(super) struct Slice {
-    began: Instant,
-    cpu_before: Duration,
-}
-
-impl Slice {
-    pub(super) fn begin() -> Self {
-        Self {
-            began: Instant::now(),
-            cpu_before: thread_cpu(),
-        }
-    }
-
-    /// A guest that keeps making requests is never preempted, so its slice is also timed here.
-    pub(super) fn is_over(&self) -> bool {
-        self.began.elapsed() > SLICE
-    }
-}
-
-fn thread_cpu() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime)
-        .try_into()
-        .unwrap_or_default()
 }
 
 pub(super) fn limit_note(limit: Limit, runtime: &Resources) -> String {

@@ -9,8 +9,8 @@
 
 mod cell;
 mod control;
+mod delivery;
 mod guest;
-mod marshal;
 mod mirror;
 mod protocol;
 mod replay;
@@ -18,6 +18,7 @@ mod report;
 mod requests;
 mod running;
 mod saving;
+mod slice;
 mod state;
 #[cfg(test)]
 mod tests;

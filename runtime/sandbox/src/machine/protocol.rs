@@ -5,9 +5,8 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
-use toolcell_checkpoint::{CellStart, ReplyKind};
+use toolcell_checkpoint::CellStart;
 
-use super::marshal;
 use crate::{Catalog, Limit, Tool, engine::Message};
 
 /// What a cell means. A stored cell replays under the rules that it ran under, so any change in
@@ -239,29 +238,6 @@ pub(super) fn cell(start: &CellStart, convention: &str) -> [Arc<[u8]>; 2] {
         .into(),
         start.code.clone().into(),
     ]
-}
-
-/// `as_values` says that the script will see JSON as plain Python values.
-pub(super) fn replies(
-    replies: Vec<(u64, ReplyKind, Arc<str>)>,
-    as_values: bool,
-) -> impl Iterator<Item = Arc<[u8]>> {
-    let mut allowance = if as_values { marshal::ALLOWANCE } else { 0 };
-    let encode = |(number, kind, text): (u64, ReplyKind, Arc<str>)| {
-        let (name, body): (_, Arc<[u8]>) = match kind {
-            ReplyKind::Json => match marshal::from_json(&text, &mut allowance) {
-                Some(bytes) => ("marshal", bytes.into()),
-                None => ("json", text.into()),
-            },
-            ReplyKind::Text => ("text", text.into()),
-            ReplyKind::Failed => ("failed", text.into()),
-            ReplyKind::TimedOut => (Limit::CallTime.name(), text.into()),
-            ReplyKind::TooLarge => (Limit::Result.name(), text.into()),
-        };
-        ((number, name, body.len()), body)
-    };
-    let (heads, bodies): (Vec<_>, Vec<_>) = replies.into_iter().map(encode).unzip();
-    std::iter::once(json(&heads).into()).chain(bodies)
 }
 
 #[cfg(test)]

@@ -13,8 +13,9 @@ use toolcell_stubs::{Arguments, Binding};
 
 use super::{
     cell::{Cell, Wait},
-    guest::{Guest, LOST_VARIABLES, Slice},
+    guest::{Guest, LOST_VARIABLES},
     protocol::{self, Ending, Immediate, Request},
+    slice::Slice,
 };
 use crate::{
     CellResult, CheckpointError, Error, Limit,
@@ -204,7 +205,7 @@ impl<'a> Replay<'a> {
         has_ended: bool,
     ) -> Result<(Cell, Halt), Error> {
         self.cells += 1;
-        let _running = self.runtime.budget.start_cell();
+        let _computing = self.runtime.budget.start_computing();
         let cell = Cell::new(start.id.clone());
         let mut recording = Recording {
             answers: HashMap::new(),
@@ -269,7 +270,7 @@ impl<'a> Replay<'a> {
         loop {
             let (slice, mut halt, mut is_running) = (Slice::begin(), None, false);
             while halt.is_none() && !is_running && !slice.is_over() {
-                match self.guest.advance() {
+                match self.guest.advance(&slice) {
                     Event::Preempted => break,
                     Event::Running => is_running = true,
                     Event::Message(message) => {

@@ -10,10 +10,11 @@ use toolcell_checkpoint::{CellStart, Entry, Extension};
 use super::{
     Machine,
     cell::{Cell, Wait},
-    guest::{Guest, Slice, add_note, limit_note},
+    guest::{Guest, add_note, limit_note},
     protocol::{Ending, Request, Rules},
     report,
     requests::{self, RequestHandler},
+    slice::Slice,
 };
 use crate::{
     CellResult, Error, Limit, Stream,
@@ -180,8 +181,12 @@ impl Machine {
 
     /// Runs the cell until the host has something to do.
     pub(crate) async fn run_until_step(&mut self) -> Result<(), Error> {
+        let mut computing = None;
         loop {
-            match self.advance()? {
+            let next = self.advance()?;
+            computing = matches!(next, Next::Slice)
+                .then(|| computing.unwrap_or_else(|| self.runtime.budget.start_computing()));
+            match next {
                 Next::Report => return Ok(()),
                 Next::Slice => tokio::task::yield_now().await,
                 Next::Event => {
@@ -303,7 +308,7 @@ impl Machine {
         };
 
         let outcome = loop {
-            let event = guest.advance();
+            let event = guest.advance(&slice);
             for entry in guest.instance.take_entries() {
                 self.journal.record(entry);
             }

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Call, CellResult, Error, Limit, Step, Stream,
-    budget::{Charge, Reclaim, RunningCell},
+    budget::{Charge, Reclaim},
     engine::Workspace,
     journal::Journal,
     resources::Resources,
@@ -45,7 +45,6 @@ pub(crate) struct Machine {
     pub(super) cell: Option<Cell>,
     /// Of the cell, for cancelling it.
     pub(super) serial: u64,
-    running: Option<RunningCell>,
     pub(super) last_result: Option<CellResult>,
     /// Calls that the last cell left unanswered, until a step reports them.
     abandoned: Vec<Call>,
@@ -81,7 +80,6 @@ impl Machine {
             is_on_disk: false,
             cell: None,
             serial: 0,
-            running: None,
             last_result: None,
             abandoned: Vec::new(),
             names_digest: None,
@@ -105,7 +103,6 @@ impl Machine {
 
     pub(super) fn set_cell(&mut self, cell: Cell, serial: u64) {
         (self.cell, self.serial) = (Some(cell), serial);
-        self.running = Some(self.runtime.budget.start_cell());
         (self.last_result, self.ledger.killed) = (None, None);
         self.abandoned.clear();
     }
@@ -231,7 +228,7 @@ impl Machine {
         self.guest = None;
         self.workspace = self.runtime.engine.workspace();
         self.snapshot = Snapshot::default();
-        (self.running, self.last_result) = (None, None);
+        self.last_result = None;
         self.ledger.killed = None;
         let journal = mem::replace(&mut self.journal, Journal::new(&self.runtime.policy.limits));
         if journal.weight() > LARGE_BYTES {
@@ -310,7 +307,7 @@ impl Machine {
             calls = result.calls.len(),
             "cell ended"
         );
-        (self.running, self.last_result) = (None, Some(self.explained(result)));
+        self.last_result = Some(self.explained(result));
         // Nothing is left to stop if there is no room.
         let _ = self.update_memory_charge();
     }

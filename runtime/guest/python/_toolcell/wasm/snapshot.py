@@ -9,7 +9,7 @@ import tempfile
 import time
 
 from .. import runner, startup
-from . import heap, missing, packages, stdlib, strftime
+from . import heap, missing, packages, quick_json, stdlib, strftime
 from .loop import OneLoop
 
 # Importing these in a script costs nothing. The rest of the library is imported on demand.
@@ -27,6 +27,7 @@ def prepare() -> None:
     stdlib.install()
     for name in _PRELOADED.split():
         importlib.import_module(name)
+    quick_json.install()
     loops = OneLoop()
     startup.install(loops, packages.advice_for)
     runner.watch_generators(loops.current())
@@ -37,6 +38,8 @@ def prepare() -> None:
     _forget_the_bake()
     packages.install()
     gc.collect()
+    heap.list_lasting_objects()
+    gc.collect()  # It empties CPython's lists of free objects.
     heap.fill_small_gaps()
     gc.freeze()  # A collection would write to every page of the image that holds an object.
 

@@ -3,6 +3,7 @@
 use wasmtime::Linker;
 
 use super::host::{GuestMemory, Host, define};
+use super::json_calls::{DUMPS, LOADS};
 use super::system::{CHANNEL, CURRENT_FOLDER, Errno, Kind, OpenOptions, Status, System, Whence};
 
 const O_APPEND: u32 = 1;
@@ -34,6 +35,7 @@ pub(super) fn define_all(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
             let buffer = memory.slice(buffer, length)?;
             let length = match descriptor {
                 CHANNEL => system.channel.read(buffer),
+                LOADS | DUMPS => system.take_json_answer(buffer),
                 _ => system.files.read(descriptor, None, buffer)?,
             };
             Ok(length as i32)

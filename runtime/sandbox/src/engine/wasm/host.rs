@@ -1,11 +1,11 @@
 //! What a store holds for the system calls, and how they reach the guest's memory.
 
 use std::{
-    pin::pin,
     sync::{Arc, Mutex},
-    task::{Context, Poll, Waker},
+    task::Poll,
 };
 
+use futures::FutureExt;
 use wasmtime::{Caller, InstancePre, Memory, ResourceLimiter, Store, TypedFunc};
 
 use super::system::{Errno, System};
@@ -22,21 +22,8 @@ pub(super) fn instantiate(
     };
     let mut store = Store::new(image.module().engine(), host);
     store.limiter(|host| host);
-    store.set_epoch_deadline(1);
-    store.epoch_deadline_async_yield_and_update(1);
-
-    let instance = {
-        let mut instantiating = pin!(image.instantiate_async(&mut store));
-        // It waits for nothing: it is pending only when a tick falls inside it.
-        loop {
-            if let Poll::Ready(instance) = instantiating
-                .as_mut()
-                .poll(&mut Context::from_waker(Waker::noop()))
-            {
-                break instance?;
-            }
-        }
-    };
+    let instance = (image.instantiate_async(&mut store).now_or_never())
+        .ok_or_else(|| wasmtime::format_err!("the image waits as it is instantiated"))??;
     let mut address = |name| {
         instance
             .get_global(&mut store, name)?
@@ -83,13 +70,8 @@ impl ResourceLimiter for Host {
         Ok(lock(&self.system).memory.request(current, desired))
     }
 
-    fn table_growing(
-        &mut self,
-        current: usize,
-        _: usize,
-        _: Option<usize>,
-    ) -> wasmtime::Result<bool> {
-        Ok(current == 0)
+    fn table_growing(&mut self, _: usize, _: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        Ok(false)
     }
 }
 
@@ -103,6 +85,10 @@ impl GuestMemory<'_> {
     pub(super) fn slice(&mut self, address: u32, length: u32) -> Result<&mut [u8], Errno> {
         let from = self.bytes.get_mut(address as usize..).ok_or(Errno::Fault)?;
         from.get_mut(..length as usize).ok_or(Errno::Fault)
+    }
+
+    pub(super) fn all(&self) -> &[u8] {
+        self.bytes
     }
 
     pub(super) fn load<const N: usize>(&self, address: u32) -> Result<[u8; N], Errno> {
@@ -150,6 +136,19 @@ pub(super) fn system_call<T>(
         let _ = memory.store(exports.errno, &(errno as i32).to_le_bytes());
         failed
     })
+}
+
+/// Returns from `Instance::advance`, and goes on at the next one.
+pub(super) async fn suspend() {
+    let mut resumed = false;
+    std::future::poll_fn(|_| {
+        if std::mem::replace(&mut resumed, true) {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
+        }
+    })
+    .await;
 }
 
 /// Defines C functions from bodies that see the guest's memory and the [`System`].

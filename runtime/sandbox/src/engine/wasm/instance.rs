@@ -17,12 +17,12 @@ use super::{
     pages::WrittenPages,
     pool,
     system::System,
-    ticker::{Ticker, Ticking},
 };
 use crate::{
     Error, Limit,
     engine::{
-        Capture, CellLimits, Event, FileInfo, Instance, Meter, OutputFile, Parts, Scratch, Stop,
+        Capture, CellLimits, Event, FileInfo, Instance, Meter, OutputFile, Parts, SLICE, Scratch,
+        Stop,
     },
     lock,
     workers::Workers,
@@ -36,7 +36,7 @@ pub(super) struct WasmInstance {
     run: BoxFuture<'static, Stop>,
     written: WrittenPages,
     /// Set from a slice's first `advance` to its `meter`.
-    ticking: Option<Ticking>,
+    slice_began: Option<Instant>,
 }
 
 impl WasmInstance {
@@ -52,7 +52,7 @@ impl WasmInstance {
             output: Default::default(),
             run,
             written,
-            ticking: None,
+            slice_began: None,
         })
     }
 }
@@ -64,7 +64,6 @@ fn start(
     let (mut store, run, memory) = instantiate(image, system.clone())?;
     let written = WrittenPages::new(memory.data(&store).as_ptr_range());
     let run = async move {
-        store.set_epoch_deadline(1);
         let Err(error) = run.call_async(&mut store, ()).await else {
             return Stop::Crash;
         };
@@ -95,18 +94,10 @@ impl Instance for WasmInstance {
     }
 
     fn advance(&mut self) -> Event {
-        if self.ticking.is_none() {
-            match Ticker::get(self.interpreter) {
-                Ok(ticker) => self.ticking = Some(ticker.ticking()),
-                // Nothing could interrupt the guest.
-                Err(error) => {
-                    tracing::error!(%error, "cannot start the thread that preempts scripts");
-                    return Event::Stopped(Stop::Crash);
-                }
-            }
-            self.written.begin_slice();
-        }
-        mem::swap(&mut self.output, &mut lock(&self.system).output);
+        let mut system = lock(&self.system);
+        system.slice_ends = *self.slice_began.get_or_insert_with(Instant::now) + SLICE;
+        mem::swap(&mut self.output, &mut system.output);
+        drop(system);
         let polled = (self.run.as_mut()).poll(&mut Context::from_waker(Waker::noop()));
         let mut system = lock(&self.system);
         mem::swap(&mut self.output, &mut system.output);
@@ -120,8 +111,8 @@ impl Instance for WasmInstance {
 
     fn meter(&mut self) -> Meter {
         let system = lock(&self.system);
-        if self.ticking.take().is_some() {
-            (self.written).end_slice(system.memory.grown, system.stack_address);
+        if let Some(began) = self.slice_began.take() {
+            (self.written).end_slice(began.elapsed(), system.memory.grown, system.stack_address);
         }
         let output: usize = self.output.iter().map(Capture::footprint).sum();
         Meter {

@@ -72,17 +72,6 @@ impl Interpreter {
             .as_ref()
             .map_err(|message| Error::Engine(message.clone()))
     }
-
-    /// Ends the slice of every running guest.
-    pub(super) fn tick(&self) {
-        for image in self
-            .pooled
-            .iter()
-            .chain(self.on_demand.get().into_iter().flatten())
-        {
-            image.module().engine().increment_epoch();
-        }
-    }
 }
 
 /// Machine code for the image.

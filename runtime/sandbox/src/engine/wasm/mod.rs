@@ -2,10 +2,12 @@
 
 mod baseline;
 mod cache;
+mod dumps;
 mod file_calls;
 mod host;
 mod instance;
 mod interpreter;
+mod json_calls;
 mod machine_code;
 mod pages;
 mod pool;
@@ -13,7 +15,6 @@ pub mod precompiled;
 mod process_calls;
 mod settings;
 mod system;
-mod ticker;
 
 use std::{path::PathBuf, sync::Arc};
 

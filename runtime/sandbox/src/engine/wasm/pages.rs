@@ -1,10 +1,17 @@
 //! Counts the pages that an instance has made its own, in the image and on its stack.
 //!
 //! Writing to a page of the shared image copies it, and no hook reports that. The kernel's page map
-//! has the facts, but reading it takes as long as a small script. So it is read only when the
-//! guest has had more page faults than the growth of its memory explains. Only Linux has either.
+//! has the facts, but reading it takes as long as a small script. So it is read only when the process
+//! has had more page faults than the growth of the guest's memory explains. Only Linux has either.
 
-use std::{fs::File, io, ops::Range, os::unix::fs::FileExt};
+use std::{
+    fs::File,
+    io,
+    ops::Range,
+    os::unix::fs::FileExt,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
 
 use rustix::param::page_size;
 
@@ -14,12 +21,19 @@ use crate::budget::INSTANCE_BYTES;
 /// be large enough that the guard fires first. Pages are committed only when they are touched.
 pub(super) const STACK_BYTES: usize = 128 << 20;
 
+/// Even counting the faults is left until the guest has run this long, in which it can write to
+/// about as much as it is charged for anyway.
+const UNCOUNTED: Duration = Duration::from_micros(300);
+
+/// The latest count that any instance took.
+static PROCESS_FAULTS: AtomicUsize = AtomicUsize::new(0);
+
 pub(super) struct WrittenPages {
     image: Range<usize>,
     bytes: usize,
-    faults_before_slice: usize,
-    /// Since the page map was last read.
-    faults: usize,
+    /// How long the guest has run since the faults were counted.
+    uncounted: Duration,
+    faults_at_last_read: usize,
     grown_at_last_read: usize,
 }
 
@@ -28,8 +42,8 @@ impl WrittenPages {
         Self {
             image: image.start.addr()..image.end.addr(),
             bytes: 0,
-            faults_before_slice: 0,
-            faults: 0,
+            uncounted: Duration::ZERO,
+            faults_at_last_read: PROCESS_FAULTS.load(Relaxed),
             grown_at_last_read: 0,
         }
     }
@@ -38,15 +52,19 @@ impl WrittenPages {
         self.bytes.max(INSTANCE_BYTES)
     }
 
-    pub(super) fn begin_slice(&mut self) {
-        self.faults_before_slice = thread_faults();
-    }
-
     /// `grown` is the memory beyond the image, and `stack_address` is near the top of the stack.
-    pub(super) fn end_slice(&mut self, grown: usize, stack_address: usize) {
-        self.faults += thread_faults().saturating_sub(self.faults_before_slice);
-        if self.faults * page_size() > grown - self.grown_at_last_read + INSTANCE_BYTES {
-            (self.faults, self.grown_at_last_read) = (0, grown);
+    pub(super) fn end_slice(&mut self, took: Duration, grown: usize, stack_address: usize) {
+        self.uncounted += took;
+        if self.uncounted < UNCOUNTED {
+            return;
+        }
+        self.uncounted = Duration::ZERO;
+        let faults = process_faults();
+        PROCESS_FAULTS.store(faults, Relaxed);
+        // A forked child counts from zero again.
+        let faulted = faults.abs_diff(self.faults_at_last_read) * page_size();
+        if faulted > grown - self.grown_at_last_read + INSTANCE_BYTES {
+            (self.faults_at_last_read, self.grown_at_last_read) = (faults, grown);
             self.bytes = self.read(stack_address).unwrap_or(self.bytes);
         }
     }
@@ -83,17 +101,17 @@ fn private_bytes(map: &File, addresses: Range<usize>) -> io::Result<usize> {
 }
 
 #[cfg(target_os = "linux")]
-fn thread_faults() -> usize {
+fn process_faults() -> usize {
     // SAFETY: `rusage` is plain integers, for which zero is valid, and `getrusage` writes only to it.
     let usage = unsafe {
         let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
         usage
     };
     (usage.ru_minflt + usage.ru_majflt) as usize
 }
 
 #[cfg(not(target_os = "linux"))]
-fn thread_faults() -> usize {
+fn process_faults() -> usize {
     0
 }

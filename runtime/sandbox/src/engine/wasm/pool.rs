@@ -29,7 +29,7 @@ const SLOTS: u32 = 544;
 const SLOT_BYTES: usize = 4096 * MIB;
 
 /// Free slots are emptied once they have held more than this for a second.
-const MOST_IDLE_BYTES: usize = 32 * MIB;
+const MOST_IDLE_BYTES: usize = 48 * MIB;
 
 pub(super) fn config() -> PoolingAllocationConfig {
     // Without the scan, wasmtime would clear and keep a memory's first pages, written or not.
@@ -37,13 +37,12 @@ pub(super) fn config() -> PoolingAllocationConfig {
     let mut pool = PoolingAllocationConfig::new();
     pool.total_core_instances(SLOTS)
         .total_memories(SLOTS)
-        .total_tables(SLOTS)
+        .total_tables(0)
         .total_stacks(SLOTS)
         .max_memory_size(SLOT_BYTES)
         .max_unused_warm_slots(16)
         .pagemap_scan(Enabled::Auto)
-        .linear_memory_keep_resident(if can_find_written_pages { 4 * MIB } else { 0 })
-        .table_keep_resident(MIB / 8)
+        .linear_memory_keep_resident(if can_find_written_pages { 16 * MIB } else { 0 })
         .async_stack_keep_resident(MIB / 16);
     pool
 }

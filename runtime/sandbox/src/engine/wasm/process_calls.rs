@@ -1,10 +1,11 @@
 //! The C library's clocks, entropy, sleeps and exits, and `write`, which also sends requests to the host.
 
-use std::task::Poll;
+use std::time::Instant;
 
-use wasmtime::{AsContextMut, Caller, Linker};
+use wasmtime::{Caller, Linker};
 
-use super::host::{GuestMemory, Host, define, system_call};
+use super::host::{GuestMemory, Host, define, suspend, system_call};
+use super::json_calls::{self, DUMPS, LOADS};
 use super::system::{CHANNEL, Errno, System};
 use crate::{
     Limit,
@@ -15,6 +16,9 @@ use crate::{
 const NANOS: u64 = 1_000_000_000;
 const TIMER_ABSTIME: u32 = 1;
 const EAI_FAIL: i32 = -4;
+
+/// How many times the guest goes round its loops between looks at the time: some tens of microseconds.
+const COUNTDOWN: i32 = 10_000;
 
 pub(super) fn define_all(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     define! { linker, memory, system;
@@ -83,6 +87,9 @@ pub(super) fn define_all(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
         "write",
         |mut caller, (descriptor, buffer, length): (i32, u32, u32)| {
             Box::new(async move {
+                if matches!(descriptor, LOADS | DUMPS) {
+                    return json_calls::write(&mut caller, descriptor, buffer, length).await;
+                }
                 let written = system_call(&mut caller, -1, |memory, system| {
                     let bytes = memory.slice(buffer, length)?;
                     match descriptor {
@@ -94,7 +101,7 @@ pub(super) fn define_all(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
                 if descriptor != CHANNEL || written < 0 {
                     return written;
                 }
-                suspend(&mut caller).await;
+                suspend().await;
                 lock(&caller.data().system).channel.next_size() as i32
             })
         },
@@ -112,6 +119,16 @@ pub(super) fn define_all(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
     )?;
     linker.func_wrap_async("system", "nanosleep", |caller, (time, _): (u32, u32)| {
         Box::new(sleep(caller, time, None))
+    })?;
+    // See `runtime/guest/build/fuse/interrupt.rs`.
+    linker.func_wrap_async("system", "next_countdown", |caller, (): ()| {
+        let is_due = lock(&caller.data().system).slice_ends <= Instant::now();
+        Box::new(async move {
+            if is_due {
+                suspend().await;
+            }
+            COUNTDOWN
+        })
     })?;
     Ok(())
 }
@@ -136,23 +153,9 @@ async fn sleep(mut caller: Caller<'_, Host>, time: u32, absolute_on: Option<u32>
         Ok(until > now)
     });
     if must_wait {
-        suspend(&mut caller).await;
+        suspend().await;
     }
     0
-}
-
-/// Returns from `Instance::advance`, and goes on with a fresh slice at the next one.
-async fn suspend(caller: &mut Caller<'_, Host>) {
-    let mut resumed = false;
-    std::future::poll_fn(|_| {
-        if std::mem::replace(&mut resumed, true) {
-            Poll::Ready(())
-        } else {
-            Poll::Pending
-        }
-    })
-    .await;
-    caller.as_context_mut().set_epoch_deadline(1);
 }
 
 /// A `clockid_t` points to the WASI id of its clock.

@@ -19,7 +19,7 @@ pub(super) fn has_roomy_address_space() -> bool {
 pub(super) fn config() -> Config {
     let mut config = Config::new();
     config
-        .epoch_interruption(true)
+        .wasm_branch_hinting(true)
         .max_wasm_stack(STACK_BYTES)
         .async_stack_size(STACK_BYTES + MIB)
         .async_stack_zeroing(true)

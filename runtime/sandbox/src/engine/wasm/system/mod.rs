@@ -7,7 +7,7 @@ mod errno;
 mod packages;
 mod tree;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Instant};
 
 use rand_chacha::{
     ChaCha12Rng,
@@ -34,6 +34,11 @@ pub(crate) struct System {
     pub output: [Capture; 2],
     /// Of a variable in the first system call, and so near the top of the stack.
     pub stack_address: usize,
+    /// When the guest must next give up its thread. It cannot tell that it did.
+    pub slice_ends: Instant,
+    /// What `json_calls` has for the guest, and how much it has written of the next answer.
+    pub json_answer: Vec<u8>,
+    pub json_draft_bytes: usize,
     /// Of packages, for the journal.
     pub new_imports: Vec<Entry>,
     imported: BTreeSet<String>,
@@ -54,6 +59,9 @@ impl System {
             memory: MemoryAccount::default(),
             output: Default::default(),
             stack_address: 0,
+            slice_ends: Instant::now(),
+            json_answer: Vec::new(),
+            json_draft_bytes: 0,
             new_imports: Vec::new(),
             imported: BTreeSet::new(),
             packages,
@@ -100,9 +108,20 @@ impl System {
         Ok(())
     }
 
-    /// The guest's memory beyond the image, and its files.
+    /// All of it, or nothing if it does not fit.
+    pub(crate) fn take_json_answer(&mut self, buffer: &mut [u8]) -> usize {
+        let answer = std::mem::take(&mut self.json_answer);
+        let room = buffer.get_mut(..answer.len());
+        room.map_or(0, |room| {
+            room.copy_from_slice(&answer);
+            answer.len()
+        })
+    }
+
+    /// The guest's memory beyond the image, its files, and what the host holds for it.
     pub(crate) fn footprint(&self) -> usize {
-        self.memory.grown + self.files.tree.footprint()
+        let json = self.json_answer.len() + self.json_draft_bytes;
+        self.memory.grown + self.files.tree.footprint() + json
     }
 }
 
