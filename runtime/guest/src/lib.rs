@@ -1,8 +1,9 @@
 //! The Python that runs inside toolcell's sandboxes: as an image for wasm, and as source for native.
 //!
 //! The image is one core WebAssembly module in which Python has already started. It imports the C
-//! library's system calls from the module `system`, and exports `memory`, the function `run`, and
-//! the addresses `errno` and `dirent` (room for the entry that `readdir` returns).
+//! library's system calls from the module `system`, and exports `memory`, the function `run`, the
+//! `countdown` to its next call of `next_countdown`, and the addresses `errno` and `dirent` (room for
+//! the entry that `readdir` returns).
 
 /// The module, compressed with zstd.
 #[cfg(feature = "image")]

@@ -28,7 +28,7 @@ class RuntimeStats(NamedTuple):
 class Runtime:
     """A policy, and the budgets that its sessions share. One serves every thread and event loop.
 
-    The first runtime on a machine blocks for some seconds, while it compiles the interpreter.
+    If the package has no interpreter that fits this machine, the first one compiles it for seconds.
 
     Args:
         policy: A preset's name, a file's path or a `Policy`.

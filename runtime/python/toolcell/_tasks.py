@@ -23,13 +23,14 @@ def starter(loop: asyncio.AbstractEventLoop) -> Callable[[Work], asyncio.Task[ob
 
     def start(work: Work) -> asyncio.Task[object]:
         task = asyncio.Task(work, loop=loop)
-        first_step = ready.pop()
-        if getattr(first_step._callback, "__self__", None) is not task:
-            ready.append(first_step)  # another thread has just queued this
-            return task
+        queued = ready[-1]
+        first_step, context = queued._callback, queued._context
+        if getattr(first_step, "__self__", None) is not task:
+            return task  # another thread has just queued something
+        queued.cancel()
         tasks._leave_task(loop, outer)
         try:
-            first_step._run()
+            context.run(first_step)
         finally:
             tasks._enter_task(loop, outer)
         return task

@@ -22,7 +22,7 @@ _IDLE_SECONDS = 30
 
 
 class _Pool:
-    """A job does its work, and returns what tells its caller."""
+    """A job does its work, and returns a callback that delivers the outcome."""
 
     def __init__(self) -> None:
         self.reset()

@@ -44,7 +44,7 @@ struct Seen {
 }
 
 impl Rewriter {
-    /// It gives up rather than write more than `most_bytes`.
+    /// It gives up on the rest once it has written more than `most_bytes`.
     pub(crate) fn new(json_bytes: usize, most_bytes: usize) -> Self {
         let slots = (json_bytes / 16).clamp(64, MOST_SHARED).next_power_of_two();
         Self {

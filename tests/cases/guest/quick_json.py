@@ -126,10 +126,8 @@ for odd in [
 
 # Long enough to take many slices.
 rows = [{"id": n, "tags": ["a", str(n % 5000)], "share": n / 8 + 1} for n in range(60_000)]
-file = io.StringIO()
-json.dump(rows, file)
+file = io.StringIO(json.dumps(rows))
 assert file.getvalue() == json.JSONEncoder().encode(rows)
-file.seek(0)
 copy = json.load(file)
 assert copy == rows and copy[0]["tags"] is not copy[5000]["tags"]
 assert json.loads("[1.5]".ljust(400), parse_float=str) == ["1.5"]

@@ -12,7 +12,7 @@ use wasm_encoder::{
 use wasmparser::Operator;
 
 use super::{
-    code::{Code, Types, call},
+    code::{COUNTDOWN, Code, Types, call},
     dispatch::Dispatch,
     link::{Body, Program},
 };
@@ -47,6 +47,7 @@ pub(super) fn emit(
     let mut exports = ExportSection::new();
     exports.export("run", ExportKind::Func, indexes[&program.function("run")?]);
     exports.export("memory", ExportKind::Memory, 0);
+    exports.export("countdown", ExportKind::Global, COUNTDOWN);
 
     let mut functions = FunctionSection::new();
     let (mut code, mut hints) = (CodeSection::new(), BranchHints::new());

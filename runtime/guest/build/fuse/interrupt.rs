@@ -2,19 +2,15 @@
 //!
 //! Code can run for long only by going round a loop or a cycle of calls. Each round lowers a
 //! countdown, which is a global that no store to memory can reach, and calls `yield_if_due` when it
-//! runs out. wasmtime's epochs would do the same with a check in every function, which costs more.
+//! runs out. The host empties it in a system call that ends late. wasmtime's epochs would do the
+//! same with a check in every function, which costs more.
 
 use std::collections::{BTreeMap, HashMap};
 
 use wasmparser::{BlockType, Operator, ValType};
 
-use super::{
-    code::{COUNTDOWN, Code, Step, branch_depths, call},
-    link::{Body, Program},
-};
+use super::code::{COUNTDOWN, Code, Step, branch_depths, call};
 
-/// The host may have copied megabytes.
-const SYSTEM_CALL_COST: i32 = 512;
 /// A short loop counts this many rounds in a register, and then lowers the countdown once.
 const ROUNDS: i32 = 64;
 const SHORT_LOOP_STEPS: usize = 80;
@@ -28,11 +24,7 @@ enum Check {
     AtTheTop,
 }
 
-pub(super) fn add_checks(
-    functions: &mut BTreeMap<usize, Code<'_>>,
-    program: &Program<'_>,
-    yield_if_due: usize,
-) {
+pub(super) fn add_checks(functions: &mut BTreeMap<usize, Code<'_>>, yield_if_due: usize) {
     let order = callees_first(functions);
     for (id, code) in functions.iter_mut().filter(|it| *it.0 != yield_if_due) {
         let steps = code.take_steps();
@@ -63,10 +55,8 @@ pub(super) fn add_checks(
                 }
                 Operator::CallIndirect { .. } => writer.check(1),
                 Operator::Call { function_index } => {
-                    let callee = function_index as usize;
-                    if let Body::System(_) = program.functions[callee].body {
-                        writer.check(SYSTEM_CALL_COST);
-                    } else if order[&callee] >= order[id] {
+                    // A system call is in no cycle.
+                    if order.get(&(function_index as usize)) >= order.get(id) {
                         writer.check(1);
                     }
                 }
@@ -85,7 +75,7 @@ fn checks_of_loops(steps: &[Step<'_>]) -> Vec<Check> {
         branches: usize,
     }
     let (mut checks, mut labels) = (Vec::new(), vec![None]);
-    // The position of the last call or start of a loop.
+    // The position of the last call, copy, fill or start of a loop.
     let mut last_long_step = 0;
     for (position, step) in steps.iter().enumerate() {
         for depth in branch_depths(&step.operator) {
@@ -109,7 +99,10 @@ fn checks_of_loops(steps: &[Step<'_>]) -> Vec<Check> {
                 checks.push(Check::GoingBack);
                 last_long_step = position;
             }
-            Operator::Call { .. } | Operator::CallIndirect { .. } => last_long_step = position,
+            Operator::Call { .. }
+            | Operator::CallIndirect { .. }
+            | Operator::MemoryCopy { .. }
+            | Operator::MemoryFill { .. } => last_long_step = position,
             Operator::End => {
                 if let Some(Some(Open { index, start, .. })) = labels.pop()
                     && checks[index] == Check::GoingBack

@@ -1,8 +1,8 @@
 //! Fuses componentize-py's dynamically linked modules into one core module.
 //!
 //! Linked at run time, they cost a millisecond an instance, reach each other through a table, and
-//! load every address from a global. Fused, addresses are constants, calls are direct, the table
-//! fills lazily, and the C library's system calls can be handed to the host.
+//! load every address from a global. Fused, addresses are constants, calls are direct, the C
+//! library's system calls can be handed to the host, and the whole can be optimised.
 
 mod code;
 mod counting;
@@ -17,7 +17,7 @@ mod offsets;
 mod optimise;
 mod profile;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use counting::Counters;
 use dispatch::Dispatch;
@@ -96,8 +96,12 @@ pub(crate) fn fuse(component: &[u8], counts: bool) -> Result<Vec<u8>> {
     let mut counters = counters.transpose()?;
 
     let (mut bodies, mut types) = Optimiser::new(&program, counters.as_mut())?.reachable_code()?;
-    interrupt::add_checks(&mut bodies, &program, program.function("yield_if_due")?);
+    interrupt::add_checks(&mut bodies, program.function("yield_if_due")?);
     let dispatch = Dispatch::new(&program, &mut types, own + RANKS);
+    ensure!(
+        dispatch.ranks.len() <= (OWN_BYTES - RANKS) as usize,
+        "there are too many function pointers"
+    );
     let mut memory = program.memory();
     immortal::mark(&mut memory, program.python_address("PyTuple_Type")?)?;
     let ranks = (dispatch.address, &*dispatch.ranks);

@@ -2,7 +2,7 @@
 //!
 //! CPython is compiled with wrapping pointers, so each field's address is computed apart, and takes
 //! a register. This subtracts the constant again and gives it as the offset, and Cranelift cancels
-//! the two. The result differs only for an address below [`LIMIT`], where the stack ends.
+//! the two. The result differs only for an address below [`LIMIT`], and no object lies there.
 
 use std::collections::HashMap;
 

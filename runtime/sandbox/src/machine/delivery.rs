@@ -11,6 +11,8 @@ use crate::{
     marshal::{self, Rewriter},
 };
 
+const MARSHAL: &str = "marshal";
+
 pub(super) type Replies = Vec<(u64, ReplyKind, Arc<str>)>;
 
 pub(super) struct Delivery {
@@ -34,6 +36,13 @@ impl Delivery {
         }
     }
 
+    /// What it holds beside the replies.
+    pub(super) fn bytes(&self) -> usize {
+        let rewritten = self.heads.iter().filter(|head| head.1 == MARSHAL);
+        let draft = self.rewriter.as_ref().map_or(0, |it| it.bytes.len());
+        rewritten.map(|head| head.2).sum::<usize>() + draft
+    }
+
     /// `None` if it stopped because `is_over` said so.
     pub(super) fn advance(&mut self, is_over: impl Fn() -> bool) -> Option<Parts> {
         while let Some((number, kind, text)) = self.replies.get(self.heads.len()) {
@@ -46,7 +55,7 @@ impl Delivery {
                 let new = || Box::new(Rewriter::new(text.len(), 2 * text.len()));
                 let mut rewriter = self.rewriter.take().unwrap_or_else(new);
                 match rewriter.advance(&body) {
-                    Poll::Ready(true) => (name, body) = ("marshal", rewriter.bytes.into()),
+                    Poll::Ready(true) => (name, body) = (MARSHAL, rewriter.bytes.into()),
                     Poll::Ready(false) => {}
                     Poll::Pending => {
                         self.rewriter = Some(rewriter);

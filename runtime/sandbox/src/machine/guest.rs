@@ -144,7 +144,8 @@ impl Guest {
     pub(super) fn update_memory_charge(&mut self) -> Result<(), Error> {
         let meter = self.instance.meter();
         self.metered_cpu = meter.cpu;
-        (self.permit.charge).set(meter.memory_bytes.max(INSTANCE_BYTES))
+        let delivery = self.wake.as_ref().map_or(0, |(_, it)| it.bytes());
+        (self.permit.charge).set(meter.memory_bytes.max(INSTANCE_BYTES) + delivery)
     }
 }
 

@@ -23,11 +23,11 @@ _KNOWN = struct.pack("<9I", *map(id, (dict, list, tuple, str, int, float, None, 
 _address = struct.Struct("<I").pack
 _style_words = struct.Struct("<5I").pack
 
-_library_loads, _library_dumps, _library_dump = json.loads, json.dumps, json.dump
+_library_loads, _library_dumps = json.loads, json.dumps
 
 
 def install() -> None:
-    for function in (loads, dumps, dump):
+    for function in (loads, dumps):
         library = getattr(json, function.__name__)
         setattr(json, function.__name__, functools.update_wrapper(function, library))
 
@@ -42,19 +42,12 @@ def loads(s: Any, **options: Any) -> Any:
             elif answer := _ask(_LOADS, s.encode()):
                 return marshal.loads(answer)
         except (StopIteration, ValueError, MemoryError, RecursionError):
-            pass
+            answer = b""  # The library may need the room.
     return _library_loads(s, **options)
 
 
 def dumps(obj: Any, **options: Any) -> str:
     return _plain_text(obj, options) or _library_dumps(obj, **options)
-
-
-def dump(obj: Any, fp: Any, **options: Any) -> None:
-    if text := _plain_text(obj, options):
-        fp.write(text)
-    else:
-        _library_dump(obj, fp, **options)
 
 
 def _are_unset(options: dict[str, Any]) -> bool:
@@ -64,7 +57,10 @@ def _are_unset(options: dict[str, Any]) -> bool:
 
 def _plain_text(value: Any, options: dict[str, Any]) -> str:
     style = _style(**options) if options else _DEFAULT_STYLE
-    return _ask(_DUMPS, _address(id(value)) + style).decode() if style else ""
+    try:
+        return _ask(_DUMPS, _address(id(value)) + style).decode() if style else ""
+    except MemoryError:
+        return ""
 
 
 def _style(

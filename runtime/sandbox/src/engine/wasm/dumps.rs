@@ -204,6 +204,9 @@ impl Dumper {
             }
         }
         self.effort += count as usize;
+        if self.members.len() > 2 * LARGEST_DICT as usize {
+            return None;
+        }
         let members = &mut self.members[before..];
         if self.sorts_keys {
             let str = self.known[3];

@@ -3,10 +3,11 @@
 use std::{
     sync::{Arc, Mutex},
     task::Poll,
+    time::Instant,
 };
 
 use futures::FutureExt;
-use wasmtime::{Caller, InstancePre, Memory, ResourceLimiter, Store, TypedFunc};
+use wasmtime::{Caller, Global, InstancePre, Memory, ResourceLimiter, Store, TypedFunc};
 
 use super::system::{Errno, System};
 use crate::lock;
@@ -38,10 +39,12 @@ pub(super) fn instantiate(
     ) else {
         wasmtime::bail!("the image lacks an export");
     };
+    let countdown = instance.get_global(&mut store, "countdown");
     store.data_mut().exports = Some(Exports {
         memory,
         errno,
         dirent,
+        countdown: countdown.ok_or_else(|| wasmtime::format_err!("the image has no countdown"))?,
     });
     let run = instance.get_typed_func::<(), ()>(&mut store, "run")?;
 
@@ -58,6 +61,7 @@ struct Exports {
     memory: Memory,
     errno: u32,
     dirent: u32,
+    countdown: Global,
 }
 
 impl ResourceLimiter for Host {
@@ -123,7 +127,7 @@ pub(super) fn system_call<T>(
     let Some(exports) = caller.data().exports else {
         return failed;
     };
-    let (bytes, host) = exports.memory.data_and_store_mut(caller);
+    let (bytes, host) = exports.memory.data_and_store_mut(&mut *caller);
     let mut memory = GuestMemory {
         bytes,
         dirent: exports.dirent,
@@ -132,10 +136,17 @@ pub(super) fn system_call<T>(
     if system.stack_address == 0 {
         system.stack_address = (&raw const exports).addr();
     }
-    call(&mut memory, &mut system).unwrap_or_else(|errno| {
+    let result = call(&mut memory, &mut system).unwrap_or_else(|errno| {
         let _ = memory.store(exports.errno, &(errno as i32).to_le_bytes());
         failed
-    })
+    });
+    // One call may copy megabytes, which the guest's countdown knows nothing of.
+    let is_late = system.slice_ends <= Instant::now();
+    drop(system);
+    if is_late {
+        let _ = exports.countdown.set(caller, 0.into());
+    }
+    result
 }
 
 /// Returns from `Instance::advance`, and goes on at the next one.

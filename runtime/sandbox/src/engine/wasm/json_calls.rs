@@ -1,7 +1,7 @@
 //! Two descriptors through which the guest has the host do the work of `json.loads` and `json.dumps`.
 //!
 //! A write gives the size of the answer, or 0 if the guest must do the work itself, and a read takes
-//! the answer. That depends only on the guest's memory, so nothing is journalled. The work is done
+//! the answer. That depends only on the guest's memory and its limit, so nothing is journalled. The work is done
 //! in the guest's slices, and so counts as its time.
 
 use std::{mem, task::Poll, time::Instant};
