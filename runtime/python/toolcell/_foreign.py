@@ -20,6 +20,7 @@ _CONVERTERS = {
     ("langchain_core", "BaseTool"): "_langchain_tools",
     ("pydantic_ai", "AbstractToolset"): "_pydantic_ai_tools",
     ("pydantic_ai", "Tool"): "_pydantic_ai_tools",
+    ("smolagents", "MultiStepAgent"): "_smolagents_tools",
     ("smolagents", "Tool"): "_smolagents_tools",
 }
 

@@ -77,3 +77,15 @@ def test_a_managed_agent_and_a_final_answer_of_ones_own(done):
 def test_an_argument_that_cannot_cross_is_an_error(done):
     with pytest.raises(ValueError, match="JSON has no form"):
         agent_of(done).run("Go", additional_args={"image": object()})
+
+
+def test_a_variable_named_final_answer_does_not_keep_the_agent_from_finishing(done):
+    agent = agent_of(done, "n = final_answer = 3", "final_answer(n)", max_steps=2)
+    assert agent.run("Go") == 3
+
+
+def test_an_agent_is_a_tool_under_its_own_name(runtime, done):
+    clerk = agent_of(done, "final_answer(refund(3))", name="clerk", description="Refunds.")
+    assert runtime.run_sync("await clerk('Refund 3')", clerk).value.endswith("paid 3")
+    with pytest.raises(toolcell.CatalogError, match="needs a name"):
+        toolcell.Catalog(agent_of(done))

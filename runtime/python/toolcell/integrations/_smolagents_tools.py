@@ -4,15 +4,20 @@ import functools
 from typing import Any
 
 from .._callables import Options
+from .._errors import CatalogError
 from .._foreign import ForeignTool
 from .._native import Call, Reply
 from .._threads import in_thread
 
 _JSON_TYPES = {"array", "boolean", "integer", "null", "number", "object", "string"}
+_AGENT_INPUTS = {"task": {"type": "string", "description": "What to do, in full."}}
 
 
 def convert(tool: Any) -> ForeignTool:
-    """It takes a managed agent too, which has the same attributes."""
+    """It takes an agent too, which has `inputs` only once another agent manages it."""
+    if not (tool.name and tool.description is not None):
+        raise CatalogError(f"a {type(tool).__name__} needs a name and a description to be a tool")
+    inputs = getattr(tool, "inputs", _AGENT_INPUTS)
 
     async def answer(call: Call, approved: bool) -> Reply:
         return call.reply(await in_thread(functools.partial(tool, **call.input)))
@@ -22,12 +27,12 @@ def convert(tool: Any) -> ForeignTool:
         description=tool.description,
         input_schema={
             "type": "object",
-            "properties": {name: _as_json_schema(it) for name, it in tool.inputs.items()},
-            "required": [name for name, it in tool.inputs.items() if not it.get("nullable")],
+            "properties": {name: _as_json_schema(it) for name, it in inputs.items()},
+            "required": [name for name, it in inputs.items() if not it.get("nullable")],
             "additionalProperties": False,
         },
         output_schema=getattr(tool, "output_schema", None)
-        or _as_json_schema({"type": tool.output_type}),
+        or _as_json_schema({"type": getattr(tool, "output_type", "string")}),
     )
     return ForeignTool(options, answer)
 

@@ -1,5 +1,6 @@
 """An executor for the `CodeAgent` of smolagents."""
 
+import re
 from importlib import resources
 from typing import Any
 
@@ -17,6 +18,8 @@ from .._session import Session
 from ._smolagents_tools import convert
 
 __all__ = ["CodeExecutor"]
+
+_MAY_REBIND = re.compile(r"\bfinal_answer\b(?!\()")
 
 
 class CodeExecutor(PythonExecutor):  # type: ignore[misc]
@@ -53,6 +56,9 @@ class CodeExecutor(PythonExecutor):  # type: ignore[misc]
         result = self._open().run_sync(code_action, self._tools, approve=self._approve)
         if self._answers:
             return CodeOutput(self._answers[0], result.stdout, is_final_answer=True)
+        # Models use the name for a variable, and the agent could then never finish.
+        if _MAY_REBIND.search(code_action):
+            _define_final_answer(self._open())
         if result.return_code != 0:
             raise InterpreterError(result.text)
         # The model is shown both the logs and the output, which together are the text.
@@ -69,6 +75,10 @@ class CodeExecutor(PythonExecutor):  # type: ignore[misc]
     def _open(self) -> Session:
         if self._session is None:
             session = self._runtime.session(convention="blocking")
-            session.run_sync((resources.files(__package__) / "_final_answer.py").read_text())
+            _define_final_answer(session)
             self._session = session
         return self._session
+
+
+def _define_final_answer(session: Session) -> None:
+    session.run_sync((resources.files(__package__) / "_final_answer.py").read_text())
