@@ -196,3 +196,28 @@ await asyncio.gather(*map(chain, range(0, 20, 5)))
         if isinstance(result.output, DeferredToolRequests):
             result = answer(agent_of(scripted(code), CodeToolset(tools)), result, True)
     assert sorted(done) == [*range(20)]
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_a_filter_around_it_reaches_scripts(done, is_dynamic):
+    code = CodeToolset(FunctionToolset(shop(done)))
+    toolset = code.filtered(lambda context, tool: tool.name != "refund")
+    model = scripted("await note('a')", "await refund(1)")
+    result = agent_of(model, (lambda context: toolset) if is_dynamic else toolset).run_sync("Go")
+    assert ("NameError" in result.output, done) == (True, ["a"])
+
+
+def test_a_rule_for_approval_around_it_reaches_scripts(done):
+    code = CodeToolset(FunctionToolset(shop(done)))
+    toolset = code.approval_required(lambda context, tool, args: args.get("amount", 0) > 5)
+    agent = agent_of(scripted(REFUNDS), toolset)
+    result = agent.run_sync("Go")
+    assert (asked(result), done) == ([("refund", {"amount": 7})], ALL_DONE[:3])
+    assert (answer(agent, result, True).output, done) == ("paid 5\npaid 7\n", ALL_DONE)
+
+
+def test_a_rule_around_it_sees_defaults(done):
+    code = CodeToolset(FunctionToolset(shop(done)))
+    toolset = code.approval_required(lambda context, tool, args: "spare" in args)
+    result = agent_of(scripted("await stock('a')"), toolset).run_sync("Go")
+    assert asked(result) == [("stock", {"sku": "a"})]

@@ -33,6 +33,7 @@ from .._driver import Approver
 from .._foreign import Answer, Held
 from .._native import Call, Reply
 from .._runtime import Runtime
+from ._pydantic_ai_guards import Guards
 from ._pydantic_ai_tools import fail_as_deferred, options_of, reply_of
 from ._scripts import LOST, Progress, Scripts
 
@@ -120,17 +121,22 @@ class CodeToolset(WrapperToolset[Any]):
     ) -> Any:
         if not isinstance(tool, _CodeTool):
             return await self.wrapped.call_tool(name, tool_args, ctx, tool)
-        note, answer = _notes(ctx).get(ctx.tool_call_id), self._answerer(ctx, tool)
+        guards = Guards(self, ctx)
+        await guards.drop_rules_for(tool.tool_def, tool_args)
+        allowed = [
+            it for it in tool.definitions if await guards.allow(tool.inner[it["name"]].tool_def)
+        ]
+        note, answer = _notes(ctx).get(ctx.tool_call_id), self._answerer(ctx, tool, guards)
         if note and note.get("held") and ctx.tool_call_approved:
             progress = await self._scripts.resume(
                 note["saved"],
                 lambda call: call.id in note["held"] or None,
-                tool.definitions,
+                allowed,
                 answer,
             )
         elif note == {} or not ctx.tool_call_approved:
             saved = _last_session(ctx)
-            progress = await self._scripts.start(saved, tool_args["code"], tool.definitions, answer)
+            progress = await self._scripts.start(saved, tool_args["code"], allowed, answer)
         else:
             # Starting again could repeat its writes.
             return LOST
@@ -140,7 +146,7 @@ class CodeToolset(WrapperToolset[Any]):
             raise ApprovalRequired({"calls": calls})
         return progress.text
 
-    def _answerer(self, ctx: RunContext[Any], tool: _CodeTool) -> Answer:
+    def _answerer(self, ctx: RunContext[Any], tool: _CodeTool, guards: Guards) -> Answer:
         """Calls go through a manager, for their validation, hooks and inline approvals."""
         manager = ToolManager(self.wrapped, ctx.root_capability, tools=tool.inner)
         manager.ctx = replace(ctx, tool_manager=manager)
@@ -150,6 +156,8 @@ class CodeToolset(WrapperToolset[Any]):
         turn = contextlib.nullcontext() if is_parallel else asyncio.Lock()
 
         async def answer(call: Call, approved: bool) -> Reply:
+            if not approved and await guards.hold(tool.inner[call.name], call.input_json):
+                raise Held
             try:
                 async with turn:
                     value = await manager.handle_call(
