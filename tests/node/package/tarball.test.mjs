@@ -70,19 +70,20 @@ test("the tarball", async (t) => {
     assert.match(stdout, /zod 3 cannot give JSON Schema: import z from "zod\/v4"/);
   });
 
-  await t.test("runs the examples of docs/node.md", async () => {
+  await t.test("runs the examples of the README and docs/node.md", async () => {
     for (const name of ["ai", "zod", "@ai-sdk", "@types"]) {
       fs.symlinkSync(join(MODULES, name), join(cwd, "node_modules", name));
     }
-    const page = fs.readFileSync(join(ROOT, "docs/node.md"), "utf8");
-    const blocks = [...page.matchAll(/(?<!not run -->\n)```js\n(.*?)```/gs)].map(
-      ([, code]) => code,
-    );
-    const code = blocks.join("\n");
-    const expected = [...code.matchAll(/\/\/ > (.*)/g)].map(([, line]) => line);
-    fs.writeFileSync(join(cwd, "docs.mjs"), code);
-    const { stdout } = await run(process.execPath, ["docs.mjs"], { cwd });
-    assert.deepEqual(stdout.split("\n").filter(Boolean), expected);
+    for (const name of ["README.md", "docs/node.md"]) {
+      const page = fs.readFileSync(join(ROOT, name), "utf8");
+      const blocks = page.matchAll(/(?<!not run -->\n)```js\n(.*?)```/gs);
+      const code = [...blocks].map(([, block]) => block).join("\n");
+      const expected = [...code.matchAll(/\/\/ > (.*)/g)].map(([, line]) => line);
+      assert.ok(expected.length);
+      fs.writeFileSync(join(cwd, "docs.mjs"), code);
+      const { stdout } = await run(process.execPath, ["docs.mjs"], { cwd });
+      assert.deepEqual(stdout.split("\n").filter(Boolean), expected);
+    }
   });
 
   await t.test("runs the AI SDK example", async (t) => {
