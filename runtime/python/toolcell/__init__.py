@@ -5,8 +5,9 @@ result = await runtime.run(code, tools=[get_expenses])
 print(result.text)
 """
 
+from ._approvers import Decision
 from ._catalog import Catalog, Convention, Hit, Tools
-from ._driver import Decision, current_call
+from ._driver import current_call
 from ._errors import (
     AuditError,
     Busy,

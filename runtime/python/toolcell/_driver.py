@@ -7,32 +7,15 @@ import functools
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import TypeAlias
 
 from . import _native
-from ._callables import name_of
+from ._approvers import Approver, decide
 from ._catalog import Catalog
 from ._errors import Error
-from ._functions import call_back
 from ._native import Call, CellResult, Reply, Step
 from ._operations import wakeups_of
 from ._tasks import starter
 from ._telemetry import SessionSpans
-
-
-@dataclass(frozen=True)
-class Decision:
-    """An approver's yes or no, with who gave it, for the audit trail."""
-
-    approved: bool
-    by: str
-
-    def __bool__(self) -> bool:
-        return bool(self.approved)
-
-
-Approver: TypeAlias = Callable[[Call], bool | Decision | Awaitable[bool | Decision]]
 
 # How long cancelled tools may take to clean up before the result is given without them.
 _GRACE_SECONDS = 1
@@ -158,13 +141,9 @@ class Driver:
         return reply
 
     async def _ask(self, call: Call) -> Call | None:
-        answer: object = False
-        by = "nobody"
-        if self._approve is not None:
-            answer = await call_back(self._approve, call)
-            by = str(answer.by) if isinstance(answer, Decision) else name_of(self._approve)
+        decision = await decide(self._approve, call)
         self._notify()  # a yes gives the call an expiry to wait for
-        return self._native.decide(call, bool(answer), by)
+        return self._native.decide(call, decision.approved, decision.by)
 
     async def _call(self, call: Call) -> Reply:
         implementation = self.tools._implementation(call.name)

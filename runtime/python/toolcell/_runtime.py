@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from . import _blocking, _native
+from ._approvers import Approver
 from ._callables import is_async
 from ._catalog import Catalog, Convention, Tools, as_catalog
-from ._driver import Approver
 from ._native import Call, CellResult, Policy, Step
 from ._operations import complete
 from ._session import OnOutput, Session

@@ -11,9 +11,9 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 from . import _blocking, _native
-from ._approvers import decide
+from ._approvers import Approver, decide
 from ._catalog import Catalog, Tools, as_catalog
-from ._driver import Approver, Driver
+from ._driver import Driver
 from ._errors import SessionError
 from ._foreign import Cell, current_cell
 from ._native import Call, CellResult, Reply, Step

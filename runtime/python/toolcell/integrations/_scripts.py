@@ -11,8 +11,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 from .. import _approvers
+from .._approvers import Approver, Decision
 from .._catalog import Catalog
-from .._driver import Approver, Decision
 from .._errors import CheckpointError
 from .._foreign import Answer, Held
 from .._native import Call, CellResult, Reply

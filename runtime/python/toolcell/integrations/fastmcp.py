@@ -5,7 +5,7 @@ from typing import Any
 
 from fastmcp.exceptions import ToolError
 
-from .._driver import Approver
+from .._approvers import Approver
 from .._functions import tool
 from .._runtime import Runtime
 

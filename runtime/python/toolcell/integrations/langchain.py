@@ -24,8 +24,8 @@ from langgraph.types import Command
 from typing_extensions import NotRequired
 
 from .. import _blocking
+from .._approvers import Approver
 from .._callables import definition_of
-from .._driver import Approver
 from .._foreign import Held
 from .._native import Call, Reply
 from .._runtime import Runtime

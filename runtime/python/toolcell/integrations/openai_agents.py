@@ -35,8 +35,8 @@ from openai.types.responses import (
     ResponseOutputText,
 )
 
+from .._approvers import Approver
 from .._callables import definition_of
-from .._driver import Approver
 from .._native import Call, Reply
 from .._runtime import Runtime
 from ._openai_agents_tools import allows_scripts, invoke, options_of

@@ -28,8 +28,8 @@ from pydantic_ai.messages import _PYDANTIC_AI_METADATA_KEY
 from pydantic_ai.tool_manager import ToolManager
 from typing_extensions import TypedDict
 
+from .._approvers import Approver
 from .._callables import definition_of
-from .._driver import Approver
 from .._foreign import Answer, Held
 from .._native import Call, Reply
 from .._runtime import Runtime

@@ -11,7 +11,7 @@ from smolagents.local_python_executor import (  # type: ignore[import-untyped]
 )
 
 from .. import _blocking
-from .._driver import Approver
+from .._approvers import Approver
 from .._functions import tool
 from .._runtime import Runtime
 from .._session import Session
