@@ -42,7 +42,10 @@ struct Locked {
 
 struct AnnounceIdle(Arc<Resources>);
 
-/// Where an operation begins. It moves to a worker when it first waits or yields.
+/// Moving to a worker and back costs about half a slice, in wake-ups and cold caches.
+const SLICES_ON_CALLER: usize = 2;
+
+/// Where an operation begins. It moves to a worker when it waits, or has had [`SLICES_ON_CALLER`].
 #[derive(PartialEq)]
 enum Thread {
     Caller,
@@ -167,7 +170,7 @@ impl Session {
 
     /// A step with little to take in starts on the caller's thread, since most are shorter than the
     /// two wake-ups that this saves. While another has outlasted its slice, workers are used, so
-    /// that a burst of long scripts does not hold up the caller for a slice each.
+    /// that a burst of long scripts does not hold up the caller one after another.
     fn choose_thread(&self, machine: &mut Machine, input_bytes: usize) -> Thread {
         let is_quiet = !self.runtime.budget.is_computing();
         if is_quiet && input_bytes <= LARGE_BYTES && !machine.needs_worker() {
@@ -332,10 +335,15 @@ impl Locked {
             let output = work(&mut self).await?;
             Ok((self, output))
         });
-        if thread == Thread::Caller
-            && let Poll::Ready(done) = workers.poll_once(task.as_mut())
-        {
-            return done;
+        let slices = if thread == Thread::Caller {
+            SLICES_ON_CALLER
+        } else {
+            0
+        };
+        for _ in 0..slices {
+            if let Poll::Ready(done) = workers.poll_once(task.as_mut()) {
+                return done;
+            }
         }
         workers.spawn(task).await?
     }

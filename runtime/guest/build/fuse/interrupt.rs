@@ -54,11 +54,11 @@ pub(super) fn add_checks(functions: &mut BTreeMap<usize, Code<'_>>, yield_if_due
                     }
                 }
                 Operator::CallIndirect { .. } => writer.check(1),
-                Operator::Call { function_index } => {
-                    // A system call is in no cycle.
-                    if order.get(&(function_index as usize)) >= order.get(id) {
-                        writer.check(1);
-                    }
+                // A system call has no number, and is in no cycle.
+                Operator::Call { function_index }
+                    if order.get(&(function_index as usize)) >= order.get(id) =>
+                {
+                    writer.check(1)
                 }
                 _ => {}
             }

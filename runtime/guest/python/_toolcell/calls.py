@@ -1,11 +1,11 @@
 """Tools as Python sees them. The host binds and checks the arguments; a stub holds only a name."""
 
-import asyncio
 import builtins
 import inspect
 import json
 import sys
 import types
+from asyncio import Future
 from collections.abc import Callable
 from typing import Any
 
@@ -59,7 +59,7 @@ async def _call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
         [(_, kind, size)] = host.request("wait\n")
         kind, body = host.announced_reply(kind, size)
     else:
-        reply = running.unanswered[number] = asyncio.Future(loop=running)
+        reply = running.unanswered[number] = Future(loop=running)
         try:
             kind, body = await reply
         finally:

@@ -7,7 +7,7 @@ import itertools
 import sys
 import time
 import weakref
-from asyncio import events
+from asyncio import Task, current_task, events
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextvars import Context, copy_context
 from typing import Any, Protocol
@@ -47,11 +47,11 @@ class Loop(asyncio.BaseEventLoop):
         self._patience = _FEWEST_BUSY_PASSES
         self._depth = 0
         self._held: list[asyncio.Handle] = []
-        self.abandoned: weakref.WeakSet[asyncio.Task[Any]] = weakref.WeakSet()
+        self.abandoned: weakref.WeakSet[Task[Any]] = weakref.WeakSet()
         self._awaited: object = None
         self._cell_tasks: list[weakref.ref[Any]] = []
         self._prune_at = _FEWEST_PRUNED
-        self._closing: set[asyncio.Task[None]] = set()
+        self._closing: set[Task[None]] = set()
         super().__init__()
 
     def set_debug(self, enabled: bool) -> None:
@@ -148,7 +148,7 @@ class Loop(asyncio.BaseEventLoop):
         """Whether nothing else can happen until the running task goes on, so it need not yield."""
         if self._ready or self._scheduled or self.unanswered or self._awaited is None:
             return False
-        return asyncio.current_task(self) is self._awaited
+        return current_task(self) is self._awaited
 
     def _wait(self, until: str) -> None:
         """Sends the calls made so far. Returns on a reply, or when the clock reads `until`."""
@@ -178,7 +178,7 @@ class Loop(asyncio.BaseEventLoop):
         if options or self._debug or self._closed or self._task_factory:
             task = super().create_task(coro, **options)
         else:
-            task = asyncio.Task(coro, loop=self)
+            task = Task(coro, loop=self)
         self._cell_tasks.append(weakref.ref(task))
         if len(self._cell_tasks) > self._prune_at:
             self._cell_tasks = [
@@ -193,7 +193,7 @@ class Loop(asyncio.BaseEventLoop):
         self._closing.add(task)
         task.add_done_callback(self._closing.discard)
 
-    def cancel_tasks(self, chosen: Callable[[asyncio.Task[Any]], bool]) -> int:
+    def cancel_tasks(self, chosen: Callable[[Task[Any]], bool]) -> int:
         """Returns how many of them the script had not cancelled itself."""
         unfinished = set()
         for _ in range(_CANCELLATIONS):

@@ -19,8 +19,10 @@ const SETTLING: Duration = Duration::from_secs(2);
 /// A file's inode, size and time of last change, which no script can set.
 type Stamp = (u64, u64, i64, i64);
 
+type ByPath = HashMap<Vec<u8>, (Stamp, Vec<Digest>)>;
+
 #[derive(Default)]
-pub(super) struct Digests(Mutex<HashMap<Vec<u8>, (Stamp, Vec<Digest>)>>);
+pub(super) struct Digests(Mutex<ByPath>);
 
 impl Digests {
     /// The digests of the file at `path`, if it is `size` bytes long and as it was when last read.
