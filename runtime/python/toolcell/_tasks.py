@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeAlias
 
@@ -19,20 +20,22 @@ def starter(loop: asyncio.AbstractEventLoop) -> Callable[[Work], asyncio.Task[ob
 
     # Python 3.10 and 3.11 lack `eager_start`, and their private names will not change any more.
     tasks: Any = asyncio.tasks
-    ready, outer = vars(loop)["_ready"], asyncio.current_task()
+    ready: deque[Any] = vars(loop)["_ready"]
+    outer = asyncio.current_task()
 
     def start(work: Work) -> asyncio.Task[object]:
         task = asyncio.Task(work, loop=loop)
         queued = ready[-1]
         first_step, context = queued._callback, queued._context
-        if getattr(first_step, "__self__", None) is not task:
-            return task  # another thread has just queued something
-        queued.cancel()
-        tasks._leave_task(loop, outer)
-        try:
-            context.run(first_step)
-        finally:
-            tasks._enter_task(loop, outer)
+        # It is not, if another thread has just queued something.
+        is_ours = getattr(first_step, "__self__", None) is task
+        if is_ours:
+            queued.cancel()
+            tasks._leave_task(loop, outer)
+            try:
+                context.run(first_step)
+            finally:
+                tasks._enter_task(loop, outer)
         return task
 
     return start

@@ -73,7 +73,8 @@ def in_thread(function: Callable[[], T]) -> asyncio.Future[T]:
 def _run(outcome: asyncio.Future[T], function: Callable[[], T]) -> Callable[[], object]:
     if outcome.cancelled():
         return lambda: None
-    tell = functools.partial(outcome.get_loop().call_soon_threadsafe, _settle, outcome)
+    soon: Callable[..., object] = outcome.get_loop().call_soon_threadsafe
+    tell = functools.partial(soon, _settle, outcome)
     try:
         return functools.partial(tell, outcome.set_result, function())
     except StopIteration:

@@ -27,9 +27,8 @@ _library_loads, _library_dumps = json.loads, json.dumps
 
 
 def install() -> None:
-    for function in (loads, dumps):
-        library = getattr(json, function.__name__)
-        setattr(json, function.__name__, functools.update_wrapper(function, library))
+    json.loads = functools.update_wrapper(loads, _library_loads)
+    json.dumps = functools.update_wrapper(dumps, _library_dumps)
 
 
 def loads(s: Any, **options: Any) -> Any:
