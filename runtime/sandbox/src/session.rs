@@ -106,6 +106,13 @@ impl Session {
         }))
     }
 
+    /// In place of the replay, for a native checkpoint that its session has gone on from.
+    #[doc(hidden)]
+    pub async fn keep_only_files(&self) -> Result<(), Error> {
+        self.lock().await?.keep_only_files();
+        Ok(())
+    }
+
     pub(crate) async fn cancel_loaded(&self) -> Result<Step, Error> {
         let mut machine = self.lock().await?;
         machine.kill(Limit::Cancelled);

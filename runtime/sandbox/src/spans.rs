@@ -60,6 +60,11 @@ impl SpanFormat {
         start
     }
 
+    /// A call of a tool that the front end itself provides, with its input as JSON.
+    pub fn server_tool(self, tool: &str, id: &str, input: &str) -> SpanStart {
+        start(tool, "extension", Some(id), self.content(input))
+    }
+
     /// A script's call.
     pub fn call(self, call: &Call) -> SpanStart {
         let mut start = self.direct_call(&call.id, &call.name, &call.input);

@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from .container import NATIVE, Work, bash, contents, needs_native
+from .chat import CODE, LOOKUP, calls
+from .container import NATIVE, Work, bash, contents, needs_native, upload
 from .process import wait_until
 from .session import Session
 from .test_file_store import MIB, memory
@@ -81,6 +82,41 @@ def test_files_past_the_journals_limit_outlive_a_kill_and_reach_another_replica(
     assert work.run(code("print(n)"))[0].stdout == "7\n"
     assert stored.database.stored_bytes() < MIB / 2
     assert len(stored.sizes()) < 12, "small files share blobs"
+
+
+def test_a_lost_script_that_had_outgrown_the_journal_leaves_the_stored_files(
+    start, stored, upstream
+):
+    first, second = start(scratch_mib=16), start(scratch_mib=16)
+    work = Work(first, upstream, tools=(CODE, LOOKUP))
+    linked = upload(first, "linked", bytes(5 * MIB))
+    digest = work.stdout(f"{fill('data', 3 * MIB)}; cksum data $INPUT_DIR/linked", saying=[linked])
+    script = "import os\nos.remove('data')\nfor _ in range(2):\n    await lookup({})"
+    upstream.play([code(script)], [text("Lost.")])
+    given = [*calls(work.say()), *calls(work.answer("x" * 1_100_000))]
+    assert "outgrew" in first.log.read_text()
+    first.kill()
+
+    work.client = Work(second, upstream).client
+    assert contents(work.answer("1"))[0].error_code == "unavailable"
+    second.restart()
+    assert work.stdout("cksum data $INPUT_DIR/linked") == digest
+    upstream.play([code("await lookup({})\nprint('os' in dir())")], [text("Done.")])
+    [made] = calls(work.say())
+    assert made.id not in [call.id for call in given]
+    [result] = contents(work.answer("1"))
+    assert result.stdout == "False\n" and "Files are kept" in result.stderr
+
+
+def test_a_pause_with_files_past_the_limit_loses_none_that_fitted(start):
+    session = Session(start(scratch_mib=8))
+    sh(session, "echo kept > small")
+    # The jail may notice before the pause, and end the script.
+    for _ in range(3):
+        session.run("for name in 'ab':\n    open(name, 'wb').truncate(5 << 20)\nawait lookup()")
+        session.gateway.restart()
+        session.cancel()
+        assert sh(session, "rm -f a b; cat small") == "kept\n"
 
 
 def test_large_files_are_not_held_in_memory(start, stored):

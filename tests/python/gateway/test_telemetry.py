@@ -140,11 +140,30 @@ def test_a_cell_that_cannot_start_has_the_status_as_its_error(traced, collector)
 
 @needs_native
 def test_commands_and_edits_have_spans(traced, collector, upstream):
-    gateway = traced(*NATIVE)
-    Work(gateway, upstream).run(edit("create", "/tmp/a", file_text="a"), bash("exit 3"))
+    gateway = traced(*NATIVE, **{CONTENT: "true"})
+    Work(gateway, upstream).run(
+        edit("create", "/tmp/a", file_text="a"), bash("exit 3"), edit("view", "/tmp/b")
+    )
     stop(gateway)
-    assert collector.tree() == [EDITOR, (BASH, "script_error")]
-    assert collector.spans[1].attributes["process.exit.code"] == 3
+    assert collector.tree() == [EDITOR, (BASH, "script_error"), (EDITOR, "file_not_found")]
+    created, command, _ = (span.attributes for span in collector.spans)
+    assert json.loads(created["gen_ai.tool.call.arguments"])["file_text"] == "a"
+    assert json.loads(created["gen_ai.tool.call.result"])["is_file_update"] is False
+    assert command["process.exit.code"] == 3
+
+
+def test_a_replica_that_lacks_a_session_does_not_end_its_span(traced, collector, policy):
+    flags = "--policy", policy(journal_mib=1)
+    holder = traced(*flags)
+    other = traced(*flags, store=holder.store)
+    session = Session(holder)
+    step = session.answer(session.run("await lookup()\nawait lookup()"), "x" * 1_100_000)
+    session.gateway = other
+    assert "lost" in session.answer(step, 1)["error"]["message"]
+    session.gateway = holder
+    session.answer(step, 1)
+    stop(holder, other)
+    assert collector.tree() == [(CELL, ["lookup", "lookup"])]
 
 
 @pytest.mark.parametrize("choice", ["", "SPAN_ONLY"])
@@ -177,6 +196,14 @@ def test_the_clients_sampling_holds_and_a_bad_header_starts_a_trace(traced, coll
     stop(gateway)
     assert (collector.tree(), collector.tree(FIRST)) == ([CELL] * 3, [])
     assert (collector.tree(SECOND), collector.spans[-1].wire.trace_state) == ([CELL], "")
+
+
+def test_a_password_in_the_endpoint_reaches_the_collector(traced, collector):
+    gateway = traced(OTEL_EXPORTER_OTLP_ENDPOINT=collector.url.replace("//", "//user:secret@"))
+    Session(gateway).run("1")
+    stop(gateway)
+    [(_, headers)] = collector.requests
+    assert headers["authorization"] == "Basic dXNlcjpzZWNyZXQ="
 
 
 def test_the_standard_variables_set_up_the_exporter(traced, collector):

@@ -1,6 +1,6 @@
 //! A container's session while it is in memory.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use toolcell::{Call, Session, Step};
@@ -15,6 +15,8 @@ pub(super) struct Loaded {
     pub(super) session: Session,
     /// Where a native session keeps its files.
     pub(super) blobs: Option<Arc<ContainerBlobs>>,
+    /// Those that its last stored checkpoint needs.
+    pub(super) stored_blobs: HashSet<String>,
     pub(super) step: Option<Step>,
     /// Calls that are kept out of `step`, and whose refusal goes with the next resume.
     pub(super) refused: Vec<Call>,

@@ -154,10 +154,10 @@ struct Http {
 #[async_trait::async_trait]
 impl HttpClient for Http {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        let (client, request) = (self.client.clone(), reqwest::Request::try_from(request)?);
-        let sending = self
-            .runtime
-            .spawn(async move { client.execute(request).await });
+        // Unlike a conversion, the builder sends a URL's user and password.
+        let (head, body) = request.into_parts();
+        let request = self.client.request(head.method, head.uri.to_string());
+        let sending = (self.runtime).spawn(request.headers(head.headers).body(body).send());
         let answer = (sending.await?).map_err(|error| toolcell_http::root_cause(&error))?;
         // The status and the headers say whether to try again. The body could have any size.
         let mut response = Response::new(Bytes::new());

@@ -33,11 +33,15 @@ impl Machine {
             let small = SMALL_JOURNAL_BYTES.min(limits.journal_mib * MIB / 4);
             let room = (self.journal.entries())
                 .map_or(0, |_| small.saturating_sub(self.journal.weight() as u64));
-            let Some(snapshot) = disk.read(&self.snapshot, most, room)? else {
-                self.journal.give_up();
-                return Ok(());
-            };
-            self.snapshot = snapshot;
+            match disk.read(&self.snapshot, most, room)? {
+                Some(snapshot) => self.snapshot = snapshot,
+                // They are over `scratch_mib` only until the jail notices. The last copy stands.
+                None if disk.blob_store().is_some() => {}
+                None => {
+                    self.journal.give_up();
+                    return Ok(());
+                }
+            }
         }
         if self.journal.entries().is_some_and(<[_]>::is_empty) {
             self.begin_journal(match self.untold == Some(LOST_VARIABLES) {

@@ -44,6 +44,14 @@ impl Machine {
         self.update_memory_charge()
     }
 
+    pub(crate) fn keep_only_files(&mut self) {
+        self.journal.lose();
+        self.journal.roll_back();
+        // Counting from 0 takes a new salt, so no call gets an id that the lost session gave out.
+        (self.ledger.next_call, self.ledger.killed) = (0, None);
+        self.untold = Some(LOST_VARIABLES);
+    }
+
     /// Whether running a cell may hold up the thread: with a large replay, or with real files.
     pub(crate) fn needs_worker(&mut self) -> bool {
         self.has_disk() || self.guest.is_none() && self.journal.weight() > LARGE_BYTES

@@ -145,12 +145,20 @@ impl Container<'_> {
     }
 
     /// The blobs that a native session needs, if it has changed since the last commit.
-    async fn holding(&self) -> Result<Option<Holding>, ApiError> {
-        let changed = self.loaded.as_ref().filter(|it| it.version.is_none());
-        let Some((session, Some(blobs))) = changed.map(|it| (&it.session, &it.blobs)) else {
+    async fn holding(&mut self) -> Result<Option<Holding>, ApiError> {
+        let Some(loaded) = self.loaded.as_mut().filter(|it| it.version.is_none()) else {
             return Ok(None);
         };
-        Ok(Some(blobs.holding(session.needed_blobs().await?)))
+        let Some(blobs) = &loaded.blobs else {
+            return Ok(None);
+        };
+        let mut needed = loaded.session.needed_blobs().await?;
+        match self.state.journal_full {
+            // If the session is lost, the next one starts from those files.
+            true => needed.extend(loaded.stored_blobs.iter().cloned()),
+            false => loaded.stored_blobs.clone_from(&needed),
+        }
+        Ok(Some(blobs.holding(needed)))
     }
 
     /// For the result of the cell that has just ended, once its outputs are taken: a line that says
@@ -168,11 +176,13 @@ impl Container<'_> {
         self.state.has_told_of_size = true;
         let most = self.shared.runtime.policy().limits.journal_mib;
         Ok(Some(format!(
-            "the container has too many files to store: the list of them is over {most} MiB (the policy's journal_mib). They can still be used, but a restart of the server would lose them all. Delete some to have the rest stored again."
+            "the container has too many files to store: the list of them is over {most} MiB (the policy's journal_mib). They can still be used, but a restart of the server would lose the changes from here on. Delete some to have the rest stored again."
         )))
     }
 
-    pub(crate) async fn delete(self) -> Result<(), ApiError> {
-        Ok(self.shared.delete(&self.id, &self.owner).await.map(drop)?)
+    pub(crate) async fn delete(mut self) -> Result<(), ApiError> {
+        self.shared.delete(&self.id, &self.owner).await?;
+        self.spans.send_committed();
+        Ok(())
     }
 }

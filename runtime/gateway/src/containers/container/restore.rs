@@ -1,6 +1,6 @@
 //! Brings a container's session into memory.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,17 +18,21 @@ use crate::storage::ContainerBlobs;
 /// Only a replay can tell what a cancelled cell had printed, so a cancel waits this long for one.
 const REPLAY_BEFORE_CANCEL: Duration = Duration::from_millis(250);
 
+const OUTGROWN: &str = "it had grown too large to store, and this process does not have it";
+
 enum Restored {
     Replayed(Session, Step),
     Cancelled(Session, Step),
     /// The reason that a session which existed is gone.
     Lost(&'static str),
+    /// One that had outgrown its journal is gone, and this has the files that it last stored.
+    Files(Session),
     NoSession,
 }
 
 impl Container<'_> {
     /// Brings the session into memory with these tools, which the cache of catalogs has under
-    /// `tools_digest`. If it cannot be restored, an empty one takes its place and the reason is returned.
+    /// `tools_digest`. If it cannot be restored, a new one takes its place and the reason is returned.
     pub(crate) async fn load(
         &mut self,
         tools: &Catalog,
@@ -67,10 +71,23 @@ impl Container<'_> {
         let (session, mut step, version, loss) = match restored {
             Restored::Replayed(session, step) => (session, Some(step), Some(self.version), None),
             Restored::Cancelled(session, step) => (session, Some(step), None, None),
+            Restored::Files(session) => {
+                // A copied upload may be newer than those files, so it is copied again.
+                let mut linked = std::mem::take(&mut self.state.uploads);
+                linked.retain(|upload| upload.is_linked);
+                self.reset_state();
+                self.state.uploads = linked;
+                Box::pin(self.refill(&session)).await?;
+                (session, None, None, Some(OUTGROWN))
+            }
             Restored::Lost(reason) => (self.start_anew(tools), None, None, Some(reason)),
             Restored::NoSession => (self.start_anew(tools), None, None, None),
         };
         give_blobs(&session, blobs.as_ref()).await?;
+        let stored_blobs = match blobs {
+            Some(_) => session.needed_blobs().await?,
+            None => HashSet::new(),
+        };
         session.set_owner(&self.id, &self.owner);
         let refused = step.as_mut().map(|step| hide_refused(&self.state, step));
         // Only a replay has filled the session's folders.
@@ -78,6 +95,7 @@ impl Container<'_> {
         *self.loaded = Some(Loaded {
             session,
             blobs,
+            stored_blobs,
             step,
             refused: refused.unwrap_or_default(),
             version,
@@ -93,6 +111,11 @@ impl Container<'_> {
     }
 
     fn start_anew(&mut self, tools: &Catalog) -> Session {
+        self.reset_state();
+        self.shared.runtime.session(tools)
+    }
+
+    fn reset_state(&mut self) {
         self.lose_span();
         self.state = State {
             created_at: self.state.created_at,
@@ -100,7 +123,6 @@ impl Container<'_> {
             skills: std::mem::take(&mut self.state.skills),
             ..State::default()
         };
-        self.shared.runtime.session(tools)
     }
 
     async fn restore(
@@ -113,11 +135,21 @@ impl Container<'_> {
         let Some(first) = self.state.journal_from else {
             return Ok(Restored::NoSession);
         };
-        if self.state.journal_full {
-            let reason = "it had grown too large to store, and this process does not have it";
-            return Ok(Restored::Lost(reason));
+        if self.state.journal_full && blobs.is_none() {
+            return Ok(Restored::Lost(OUTGROWN));
         }
         let checkpoint = store.checkpoint(&self.id, first, self.version).await?;
+        if self.state.journal_full {
+            return match runtime.load(&checkpoint, tools).await {
+                Ok(session) => {
+                    session.keep_only_files().await?;
+                    Ok(Restored::Files(session))
+                }
+                // It may have outgrown its journal before its first commit.
+                Err(toolcell::Error::Checkpoint(_)) => Ok(Restored::Lost(OUTGROWN)),
+                Err(error) => Err(error.into()),
+            };
+        }
         if checkpoint.is_empty() {
             // Since the head was read, the container was deleted or its increments were replaced.
             return Err(ApiError::lost_race());

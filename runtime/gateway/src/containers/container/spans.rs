@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, SystemTime};
 
-use toolcell::{Call, Reply, SpanFormat, Step};
+use toolcell::{Call, Reply, SpanEnd, SpanFormat, Step};
 
 use super::Container;
 use crate::ApiError;
@@ -23,7 +23,8 @@ impl Container<'_> {
     pub(super) fn start_span(&self, id: &str, code: &str, is_command: bool) -> Option<OpenSpan> {
         let tool = match is_command {
             false => "code_execution",
-            true if code.starts_with(EDITOR_COMMAND) => "text_editor_code_execution",
+            // The editor's span has the model's own input and result.
+            true if code.starts_with(EDITOR_COMMAND) => return None,
             true => "bash_code_execution",
         };
         (self.spans.tracer).start(|format| format.cell(tool, Some(id), code, is_command))
@@ -41,8 +42,22 @@ impl Container<'_> {
 
     /// Ends the span of a waiting cell whose session cannot be restored.
     pub(super) fn lose_span(&mut self) {
-        let describe = |format: SpanFormat| format.end(Some("lost"), "");
-        self.spans.tracer.finish(self.state.span.take(), describe);
+        let span = self.state.span.take();
+        self.end_span(span, |format| format.end(Some("lost"), ""));
+    }
+
+    pub(crate) fn tracer(&self) -> &Tracer {
+        &self.spans.tracer
+    }
+
+    /// Ends a span now. The next commit sends it.
+    pub(crate) fn end_span(
+        &mut self,
+        span: Option<OpenSpan>,
+        describe: impl FnOnce(SpanFormat) -> SpanEnd,
+    ) {
+        let ended = (self.spans.tracer).end(span, SystemTime::now(), describe);
+        self.spans.ended.extend(ended);
     }
 
     pub(super) fn answers(&self, replies: &[Reply]) -> Option<Answers> {
@@ -82,8 +97,7 @@ impl Container<'_> {
         }
         if let Some(result) = &next.result {
             let span = self.state.span.take();
-            let ended = (self.spans.tracer).end(span, now, |format| format.cell_end(result));
-            self.spans.ended.extend(ended);
+            self.end_span(span, |format| format.cell_end(result));
         }
     }
 }

@@ -98,7 +98,9 @@ pub(crate) async fn run(
     call: &Block,
     most_bytes: u64,
 ) -> Result<Block, ApiError> {
-    let content = match request(&call.input().unwrap_or_default()) {
+    let input = call.input().unwrap_or_default();
+    let span = (container.tracer()).start(|format| format.server_tool(NAME, id, &to_text(&input)));
+    let content = match request(&input) {
         Err(invalid) => failure("invalid_tool_input", Some(invalid.to_string())),
         Ok(request) => {
             let request = to_text(&request.with("most_bytes", &most_bytes));
@@ -113,6 +115,10 @@ pub(crate) async fn run(
             }
         }
     };
+    container.end_span(span, |format| match Failure::read(&content) {
+        Ok(Some(failure)) => format.end(Some(&failure.code), &failure.message.unwrap_or_default()),
+        _ => format.end(None, &to_text(&content)),
+    });
     Ok(Block::server_result(RESULT, id, &content))
 }
 
