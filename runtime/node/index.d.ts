@@ -428,19 +428,22 @@ export interface AiCodeToolOptions {
   onOutput?: OnOutput | undefined;
 }
 
+/** A Standard Schema, as the SDK wants it. */
+interface AiSchema<Output> {
+  readonly "~standard": {
+    readonly version: 1;
+    readonly vendor: string;
+    readonly validate: (input: unknown) => { value: Output } | { issues: { message: string }[] };
+    readonly jsonSchema: Record<"input" | "output", () => Record<string, unknown>>;
+    readonly types?: { input: unknown; output: Output };
+  };
+}
+
 export interface AiCodeTool {
   description: string;
-  inputSchema: {
-    readonly "~standard": {
-      readonly version: 1;
-      readonly vendor: string;
-      readonly validate: (
-        input: unknown,
-      ) => { value: { code: string } } | { issues: { message: string }[] };
-      readonly jsonSchema: Record<"input" | "output", () => Record<string, unknown>>;
-      readonly types?: { input: unknown; output: { code: string } };
-    };
-  };
+  inputSchema: AiSchema<{ code: string }>;
+  /** Never set. Its type lets `ai` 7 take an entry for this tool in `toolsContext`. */
+  contextSchema?: AiSchema<Record<string, unknown> | undefined>;
   /** Gives the result's `text`. */
   execute(
     input: { code: string },
@@ -472,3 +475,6 @@ export class PolicyError extends ToolcellError {}
 export class SearchError extends ToolcellError {}
 /** A scratch file cannot be read or written. */
 export class FileError extends ToolcellError {}
+
+// Without this, a declaration file exports everything in it.
+export {};

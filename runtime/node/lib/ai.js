@@ -1,7 +1,9 @@
 "use strict";
 // A tool set of the Vercel AI SDK as one code tool. It needs nothing of the SDK but its shapes.
 
-const { checkOptions, show } = require("./arguments.js");
+const { unlessAborted } = require("./aborts.js");
+const { checkOptions, isPlainObject, show } = require("./arguments.js");
+const { CatalogError, messageOf } = require("./errors.js");
 const { Runtime } = require("./runtime.js");
 
 /** @import * as api from "../index.js" */
@@ -64,7 +66,7 @@ async function aiCodeTool(toolSet, options = {}) {
     // A model may ask for several at once, and a session runs one at a time.
     const running = queue.then(() => session.run(code, undefined, cell));
     queue = running.catch(() => {});
-    return running;
+    return unlessAborted(running, cell.signal);
   }
 
   return {
@@ -97,39 +99,80 @@ async function aiCodeTool(toolSet, options = {}) {
  * @returns {api.Tool[]}
  */
 function scriptTools(toolSet, callers) {
-  if (typeof toolSet !== "object" || toolSet === null || Array.isArray(toolSet)) {
+  if (!isPlainObject(toolSet)) {
     throw new TypeError(`a tool set is an object with a tool for each name, not ${show(toolSet)}`);
   }
-  const optionsFor = (/** @type {api.ToolContext} */ { call, signal }) => ({
-    ...callers.get(call.caller.toolId),
-    toolCallId: call.id,
-    abortSignal: signal,
-  });
+  /**
+   * @param {any} tool
+   * @param {api.ToolContext} context
+   */
+  async function optionsFor({ contextSchema }, { call, signal }) {
+    /** @type {Record<string, unknown>} */
+    const options = {
+      ...callers.get(call.caller.toolId),
+      toolCallId: call.id,
+      abortSignal: signal,
+    };
+    if (contextSchema) options.context = await parseContext(contextSchema, options.context);
+    signal.throwIfAborted();
+    return options;
+  }
   return Object.entries(toolSet).flatMap(([name, tool]) => {
     if (typeof tool?.execute !== "function") {
       const warning = `${name} has no execute(), so scripts cannot call it: give it to the model`;
       process.emitWarning(warning, "ToolcellWarning");
       return [];
     }
-    const { description, inputSchema, outputSchema, needsApproval } = tool;
+    const { inputSchema, outputSchema, needsApproval } = tool;
     /** @type {api.Tool} */
     const scriptTool = {
       name,
-      description: typeof description === "function" ? description({}) : description,
+      description: descriptionOf(name, tool),
       inputSchema,
       outputSchema,
       examples: tool.inputExamples?.map((/** @type {any} */ example) => example.input),
+      allowedCallers: tool.allowedCallers ?? tool.providerOptions?.anthropic?.allowedCallers,
       deferLoading: tool.deferLoading ?? tool.providerOptions?.anthropic?.deferLoading,
       readOnly: tool.readOnly,
       destructive: tool.destructive,
       needsApproval:
         typeof needsApproval === "function"
-          ? (input, context) => tool.needsApproval(input, optionsFor(context))
+          ? async (input, context) => tool.needsApproval(input, await optionsFor(tool, context))
           : needsApproval,
-      execute: (input, context) => finalOutput(tool.execute(input, optionsFor(context))),
+      execute: async (input, context) =>
+        finalOutput(tool.execute(input, await optionsFor(tool, context))),
     };
     return [scriptTool];
   });
+}
+
+/**
+ * @param {string} name
+ * @param {any} tool
+ */
+function descriptionOf(name, tool) {
+  try {
+    return typeof tool.description === "function" ? tool.description({}) : tool.description;
+  } catch (cause) {
+    const fault = `its description is read once, with no context: ${messageOf(cause)}`;
+    throw new CatalogError(`tool ${JSON.stringify(name)}: ${fault}`, { cause });
+  }
+}
+
+/**
+ * The SDK would not run the tool either: a missing limit or tenant could switch off its guard.
+ * @param {any} schema A Standard Schema, or one of the SDK's, which may be lazy.
+ * @param {unknown} context
+ */
+async function parseContext(schema, context) {
+  const validator = schema["~standard"] ?? (typeof schema === "function" ? schema() : schema);
+  if (!validator.validate) return context;
+  const { issues, success, value } = await validator.validate(context);
+  // The model reads this, and the details could quote a secret.
+  if (issues || success === false) {
+    throw new Error("the code tool's entry in toolsContext does not fit this tool's contextSchema");
+  }
+  return value;
 }
 
 /**

@@ -24,13 +24,26 @@ function show(value) {
 }
 
 /**
+ * A `Policy`, a signal or a promise has no keys, so it would pass for an empty object.
+ * `Object.prototype` is not compared, since a test runner may have its own.
+ * @param {unknown} value
+ */
+function isPlainObject(value) {
+  if (typeof value !== "object" || value === null) return false;
+  const prototype = Object.getPrototypeOf(value);
+  return prototype === null || Object.getPrototypeOf(prototype) === null;
+}
+
+/**
  * A misspelt option could switch off a guard, so it is an error.
  * @param {object} options
  * @param {string[]} known
  */
 function checkOptions(options, known) {
-  if (typeof options !== "object" || options === null || Array.isArray(options)) {
-    throw new TypeError(`the options must be an object, not ${show(options)}`);
+  if (!isPlainObject(options)) {
+    throw new TypeError(
+      `the options must be a plain object, not ${show(options)}: expected { ${known.join(", ")} }`,
+    );
   }
   for (const [name, value] of Object.entries(options)) {
     if (!known.includes(name)) {
@@ -76,4 +89,4 @@ function sourceOf(code) {
   return code.replace(/\p{Surrogate}/gu, (half) => `\\u${half.charCodeAt(0).toString(16)}`);
 }
 
-module.exports = { checkOptions, checkType, pathOf, show, sourceOf };
+module.exports = { checkOptions, checkType, isPlainObject, pathOf, show, sourceOf };

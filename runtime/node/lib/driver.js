@@ -31,16 +31,24 @@ class Context {
   /** @param {Call} call */
   constructor(call) {
     this.call = call;
+    Object.defineProperty(this, "signal", Context.#signal);
   }
 
-  /** It is made on first use, since it costs more than the rest of a call. */
-  get signal() {
-    if (!this.#controller) {
-      this.#controller = new AbortController();
-      if (this.#stoppedBy) Context.stop(this, this.#stoppedBy);
-    }
-    return this.#controller.signal;
-  }
+  /**
+   * It is made on first use, since it costs more than the rest of a call. It is an own property, so
+   * that `{ ...context }` has it.
+   */
+  static #signal = {
+    enumerable: true,
+    /** @this {Context} */
+    get() {
+      if (!this.#controller) {
+        this.#controller = new AbortController();
+        if (this.#stoppedBy) Context.stop(this, this.#stoppedBy);
+      }
+      return this.#controller.signal;
+    },
+  };
 
   /**
    * @param {Context} context

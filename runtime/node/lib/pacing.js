@@ -9,22 +9,32 @@ const TURN_MS = 2;
 /** JSON or bytes past this size are handled in pieces of this size. */
 const PIECE_SIZE = 128 << 10;
 
-/** @type {{ endsAt: number, next: Promise<void> } | undefined} */
-let turn;
+/** @type {number | undefined} */
+let turnEndsAt;
+/** @type {(() => void)[]} */
+const paused = [];
 
-/** Something to await if it is time to let the loop run, and otherwise nothing. */
+/**
+ * Something to await if it is time to let the loop run, and otherwise nothing.
+ * @returns {Promise<void> | undefined}
+ */
 function pause() {
+  return hasTime() ? undefined : new Promise((resolve) => paused.push(resolve));
+}
+
+function hasTime() {
   const now = performance.now();
-  turn ??= {
-    endsAt: now + TURN_MS,
-    next: new Promise((resolve) => {
-      setImmediate(() => {
-        turn = undefined;
-        resolve();
-      });
-    }),
-  };
-  return now > turn.endsAt ? turn.next : undefined;
+  if (turnEndsAt === undefined) {
+    turnEndsAt = now + TURN_MS;
+    setImmediate(nextTurn);
+  }
+  return now <= turnEndsAt;
+}
+
+/** Paused work goes on one at a time. All at once, it would hold the loop for the sum of its steps. */
+async function nextTurn() {
+  turnEndsAt = undefined;
+  while (paused.length > 0 && hasTime()) await paused.shift()?.();
 }
 
 /**

@@ -2,7 +2,7 @@
 // Policies, from a preset, a file or an object.
 
 const { addon } = require("./addon.js");
-const { checkOptions, pathOf, show } = require("./arguments.js");
+const { checkOptions, isPlainObject, pathOf, show } = require("./arguments.js");
 const { encoding } = require("./encode.js");
 const { PolicyError, messageOf, translating } = require("./errors.js");
 const { atOnce } = require("./pacing.js");
@@ -64,6 +64,7 @@ function changesOf({ limits = {}, rules = [] }) {
   const snakeCase = (/** @type {string} */ key) =>
     key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
   try {
+    if (!isPlainObject(limits)) throw new TypeError(`its limits are ${show(limits)}`);
     const given = Object.entries(limits).filter(([, limit]) => limit !== undefined);
     return atOnce(encoding(renamed({ limits: Object.fromEntries(given), rules }, snakeCase)));
   } catch (cause) {
@@ -78,11 +79,9 @@ function changesOf({ limits = {}, rules = [] }) {
  */
 function renamed(value, rename) {
   if (Array.isArray(value)) return value.map((item) => renamed(item, rename));
-  // JSON would leave these out, and a rule without its selector selects every tool.
-  if (value == null || typeof value === "function" || value instanceof RegExp) {
-    throw new TypeError(`it holds ${show(value)}`);
-  }
-  if (typeof value !== "object") return value;
+  if (["string", "number", "bigint", "boolean"].includes(typeof value)) return value;
+  // Anything else would be left out or emptied, and a rule without its selector selects every tool.
+  if (!isPlainObject(value)) throw new TypeError(`it holds ${show(value)}`);
   const entries = Object.entries(value).map(([key, item]) => [rename(key), renamed(item, rename)]);
   return Object.fromEntries(entries);
 }

@@ -7,6 +7,7 @@
  */
 
 const AI_SDK_SCHEMA = Symbol.for("vercel.ai.schema");
+const ISO_DATE = /^(\d{4}-\d\d-\d\d)([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?$/;
 
 /** By zod's name for a type that JSON lacks: how it is described, and made from what a script sent. */
 const ZOD_EXTRAS = new Map([
@@ -21,7 +22,7 @@ const ZOD_EXTRAS = new Map([
     "date",
     {
       json: { type: "string", format: "date-time" },
-      make: (/** @type {any} */ value) => (typeof value === "string" ? new Date(value) : value),
+      make: (/** @type {any} */ value) => (isIsoDate(value) ? new Date(value) : value),
     },
   ],
 ]);
@@ -29,8 +30,34 @@ const ZOD_OPTIONS = {
   unrepresentable: "any",
   override(/** @type {any} */ { zodSchema, jsonSchema }) {
     Object.assign(jsonSchema, ZOD_EXTRAS.get(zodSchema._zod.def.type)?.json);
+    if (hasOwnMatching(zodSchema._zod.def)) {
+      delete jsonSchema.pattern;
+      delete jsonSchema.allOf;
+    }
   },
 };
+
+/**
+ * `new Date` would take "order 1" for a day in 2001, and 30 February for one in March.
+ * @param {unknown} value
+ */
+function isIsoDate(value) {
+  const day = typeof value === "string" && ISO_DATE.exec(value)?.[1];
+  return day && new Date(day).toJSON()?.startsWith(day);
+}
+
+/**
+ * A JSON Schema's pattern has no flags, and sees text before `trim()` and the like. The host would
+ * refuse what such a schema takes, so only zod matches it.
+ * @param {any} definition
+ */
+function hasOwnMatching(definition) {
+  if (definition.type !== "string") return false;
+  const checks = (definition.checks ?? []).map((/** @type {any} */ check) => check._zod.def);
+  return [definition, ...checks].some(
+    ({ check, pattern }) => check === "overwrite" || /[ims]/.test(pattern?.flags ?? ""),
+  );
+}
 
 /** @type {Record<"input" | "output", WeakMap<object, Schema>>} */
 const converted = { input: new WeakMap(), output: new WeakMap() };
@@ -122,9 +149,8 @@ function requireFromApp(name) {
  */
 async function parseStandard(standard, input) {
   let result = await standard.validate(input);
-  /** @type {any[]} */
-  const mendable = result.issues?.filter((/** @type {any} */ it) => ZOD_EXTRAS.has(it.expected));
-  if (standard.vendor === "zod" && mendable?.length) {
+  const mendable = standard.vendor === "zod" ? mendableOf(result.issues ?? [], []) : [];
+  if (mendable.length > 0) {
     const copy = structuredClone(input);
     for (const { path, expected } of mendable) {
       const parent = path.slice(0, -1).reduce(ownMember, copy);
@@ -135,6 +161,19 @@ async function parseStandard(standard, input) {
   }
   if (!result.issues) return result.value;
   throw new Error(`invalid input: ${result.issues.slice(0, 10).map(describeIssue).join("; ")}`);
+}
+
+/**
+ * The places that want a type which JSON lacks. A union has the issues of each of its options.
+ * @param {any[]} issues
+ * @param {PropertyKey[]} base
+ * @returns {{ path: any[], expected: string }[]}
+ */
+function mendableOf(issues, base) {
+  return issues.flatMap(({ path: own = [], expected, errors = [] }) => {
+    const path = [...base, ...own];
+    return ZOD_EXTRAS.has(expected) ? [{ path, expected }] : mendableOf(errors.flat(), path);
+  });
 }
 
 /**

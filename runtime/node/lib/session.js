@@ -102,7 +102,22 @@ class Session {
       written.push(await Reply.nativeOf(reply, this.#origin.resultMib));
     }
     const resume = (/** @type {native.Session} */ native) => native.resume(written);
-    return stepOf(await this.#step(resume, options.signal), this.#toolbox);
+    return stepOf(await this.#goOn(this.#step(resume, options.signal), options), this.#toolbox);
+  }
+
+  /**
+   * A cell that has begun is stopped also by an abort that came while it was paused.
+   * @template T
+   * @param {Promise<T>} work
+   * @param {api.Abortable} options
+   */
+  async #goOn(work, { signal }) {
+    try {
+      return await work;
+    } catch (error) {
+      if (signal?.aborted && error === signal.reason) this.cancel();
+      throw error;
+    }
   }
 
   /**
@@ -112,8 +127,10 @@ class Session {
    */
   async #step(begin, signal, cancels = this.#cancels) {
     const native = await this.#open(signal);
-    // A short step never waits, so a loop of them would starve everything else.
-    await pause();
+    // A short step never waits, so a loop of them would starve everything else. Awaiting
+    // nothing would let every run that starts now pass this check before any of them has run.
+    const turn = pause();
+    if (turn) await turn;
     signal?.throwIfAborted();
     const passOutput = this.#outputPasser(native);
     try {
@@ -164,7 +181,8 @@ class Session {
   /** @param {api.FinishOptions} [options] */
   async finish(options = {}) {
     checkOptions(options, ["approve", "signal"]);
-    return this.#drive((native) => native.resume([]), options);
+    const finishing = this.#drive((native) => native.resume([]), options);
+    return this.#goOn(finishing, options);
   }
 
   /**
@@ -192,7 +210,7 @@ class Session {
       return /** @type {api.CellResult} */ (await resultOf(step));
     } catch (error) {
       // A cell that is in the way is someone else's.
-      if (hasBegun && !(error instanceof SessionError)) this.#native?.cancel();
+      if (this.#driver || (hasBegun && !(error instanceof SessionError))) this.#native?.cancel();
       throw error;
     } finally {
       this.#isDriving = false;

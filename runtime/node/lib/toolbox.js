@@ -111,7 +111,10 @@ class Toolbox {
         continue;
       }
       const { name, definition, implementation } = await describe(source);
-      this.#implementations.set(name, implementation);
+      // A provider's entry or a namespace may have a tool's name, and must not take its place.
+      if (Object.values(implementation).some(Boolean)) {
+        this.#implementations.set(name, implementation);
+      }
       const group = implementation.execute ? functions : definitions;
       if (group.push(definition) === 1) groups.push(group);
       const turn = pause();

@@ -3,8 +3,9 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
 
-import { dynamicTool, generateText, jsonSchema, stepCountIs, tool } from "ai";
+import { dynamicTool, generateText, jsonSchema, stepCountIs, tool, zodSchema } from "ai";
 import { MockLanguageModelV3 } from "ai/test";
+import * as ai7 from "ai7";
 import { z } from "zod";
 
 import { Runtime, aiCodeTool } from "./support.mjs";
@@ -12,7 +13,7 @@ import { Runtime, aiCodeTool } from "./support.mjs";
 const usage = { inputTokens: { total: 1 }, outputTokens: { total: 1 } };
 
 /** Has a model send these scripts in one turn. Gives what it was told of the tool, and of each. */
-async function converse(codeTool, scripts, options = {}) {
+async function converse(codeTool, scripts, options = {}, generate = generateText) {
   const calls = scripts.map((code, index) => ({
     type: "tool-call",
     toolCallId: `call_${index}`,
@@ -30,7 +31,7 @@ async function converse(codeTool, scripts, options = {}) {
   ];
   const model = new MockLanguageModelV3({ doGenerate: async () => turns.shift() });
   const tools = { run_python: codeTool };
-  await generateText({ model, tools, prompt: "Go.", stopWhen: stepCountIs(3), ...options });
+  await generate({ model, tools, prompt: "Go.", stopWhen: stepCountIs(3), ...options });
   const [first, second] = model.doGenerateCalls;
   const outputs = second.prompt.at(-1).content.map(({ output }) => output.value);
   return { shown: first.tools[0], outputs };
@@ -154,4 +155,44 @@ test("the SDK's abort reaches the tools", async () => {
   const codeTool = await aiCodeTool({ wait: tool({ inputSchema: z.object({}), execute }) });
   await converse(codeTool, ["await wait()"], { abortSignal: abort.signal }).catch(() => {});
   assert.ok(signal.aborted);
+});
+
+test("a tool that is only for direct calls is kept from scripts", async () => {
+  const { ordered, tools } = shop();
+  tools.order.providerOptions = { anthropic: { allowedCallers: ["direct"] } };
+  const scripts = ["await order(1)", "await get_stock('A1')"];
+  const { shown, outputs } = await converse(await aiCodeTool(tools), scripts);
+  assert.deepEqual([ordered, outputs[1].trim()], [[], "7"]);
+  assert.doesNotMatch(shown.description, /def order/);
+});
+
+test("a tool set that was not awaited is an error, and not an empty one", async () => {
+  await assert.rejects(aiCodeTool(Promise.resolve(shop().tools)), /a tool set is .* not Promise/);
+});
+
+test("on ai 7, a tool does not run with a context that breaks its contextSchema", async () => {
+  const schema = z.object({ most: z.coerce.number() });
+  for (const contextSchema of [schema, zodSchema(schema), () => zodSchema(schema)]) {
+    const { ordered, tools } = shop(({ units }, { context }) => units > context.most);
+    const execute = (_, { context }) => ordered.push(context);
+    const codeTool = await aiCodeTool({ order: { ...tools.order, contextSchema, execute } });
+    const order = (run_python) =>
+      converse(codeTool, ["await order(60)"], { toolsContext: { run_python } }, ai7.generateText);
+    assert.match((await order({ mots: 10 })).outputs[0], /does not fit this tool's contextSchema/);
+    await order({ most: "100" });
+    assert.deepEqual(ordered, [{ most: 100 }]);
+  }
+});
+
+test("a description that needs a context is an error that names its tool", async () => {
+  const order = { ...shop().tools.order, description: ({ context }) => context.shop };
+  await assert.rejects(aiCodeTool({ order }), /tool "order": its description is read once/);
+});
+
+test("an abort does not wait for the scripts that are ahead of it", async () => {
+  const codeTool = await aiCodeTool({}, { keepVariables: true });
+  const first = codeTool.execute({ code: "await asyncio.sleep(2)" }).catch(() => {});
+  const second = codeTool.execute({ code: "1" }, { abortSignal: AbortSignal.timeout(1) });
+  assert.equal(await Promise.race([first, second.catch(({ name }) => name)]), "TimeoutError");
+  codeTool.close();
 });

@@ -3,13 +3,16 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
+import { runInNewContext } from "node:vm";
 
 import {
   AuditError,
+  Catalog,
   ENGINES,
   Policy,
   PolicyError,
   Runtime,
+  aiCodeTool,
   echo,
   runtime,
   scratchFolder,
@@ -123,6 +126,8 @@ test("a policy that may not mean what it says is an error", () => {
     { rules: [{ tools: undefined, allow: true }] },
     { rules: [{ tools: /pay/, allow: true }] },
     { rules: [{ tools: "pay", allow: true, needsApproval: () => true }] },
+    { limits: new Map([["calls", 1]]) },
+    { rules: [{ hints: new Map([["readOnly", true]]), allow: true }] },
   ];
   for (const source of sources) assert.throws(() => new Policy(source), PolicyError);
   assert.throws(() => new Policy({ cpuSeconds: 1 }), /unknown option 'cpuSeconds'/);
@@ -171,4 +176,39 @@ test("a host that answers calls itself records its approvals", async () => {
   audited.recordApproval(calls[0], true, "ada");
   const { event, id, by } = events.at(-1);
   assert.deepEqual([event, id, by], ["approval", calls[0].id, "ada"]);
+});
+
+test("a guard in the place of the options is an error, and not the defaults", async () => {
+  const strict = new Policy("strict");
+  const refusal = /must be a plain object/;
+  assert.throws(() => new Runtime(strict), refusal);
+  assert.throws(() => new Runtime({ policy: Promise.resolve(strict) }), refusal);
+  assert.throws(() => new Catalog([echo], strict), refusal);
+  await assert.rejects(aiCodeTool({}, new Runtime({ policy: strict })), refusal);
+  await assert.rejects(runtime.run("1", [], AbortSignal.abort()), refusal);
+  const foreign = runInNewContext("({ policy: { limits: { calls: 3 } } })");
+  assert.equal(new Runtime(foreign).policy.limits.calls, 3);
+});
+
+test("a wish for approval that would not be read is an error", async () => {
+  const pay = { type: "function", name: "pay" };
+  const tools = [
+    { ...pay, needs_approval: true },
+    { ...pay, requireApproval: true },
+    { type: "function", function: { name: "pay", needsApproval: true } },
+    { type: "namespace", name: "bank", tools: [{ ...pay, needsApproval: true }] },
+    { type: "namespace", name: "bank", tools: [pay], needsApproval: true },
+  ];
+  for (const tool of tools) {
+    const catalog = new Catalog([tool], { handler: () => "paid" });
+    await assert.rejects(runtime.run("await pay()", catalog), /would have no effect/);
+  }
+});
+
+test("a namespace with a tool's name does not lift its need for approval", async () => {
+  const pay = { type: "function", name: "pay", needsApproval: true };
+  const namespace = { type: "namespace", name: "pay", tools: [{ type: "function", name: "list" }] };
+  const catalog = new Catalog([pay, namespace], { handler: () => "done" });
+  const result = await runtime.run("await list()\nawait pay()", catalog);
+  assert.deepEqual(outcomesOf(result), ["ok", "refused"]);
 });

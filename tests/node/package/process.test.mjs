@@ -53,6 +53,31 @@ test("the event loop runs beside a busy script, endless calls and endless runs",
   });
 });
 
+test("runs that start or go on together do not share one turn of the event loop", async () => {
+  let turn = 0;
+  const turns = { cell: [], outcome: [] };
+  // Each of these outlasts a turn, and is a part of the step that writes it.
+  const audit = ({ event }) => {
+    turns[event]?.push(turn);
+    for (const end = performance.now() + 3; turns[event] && performance.now() < end;);
+  };
+  const audited = await new Runtime({ audit }).ready();
+  const waiting = [];
+  const meet = takingX("meet", () => {
+    return new Promise((resolve) => {
+      if (waiting.push(resolve) === 20) for (const go of waiting) go();
+    });
+  });
+  const tools = await new Catalog([meet]).ready();
+  await atEachTurn(
+    () => turn++,
+    () => Promise.all(Array.from({ length: 20 }, () => audited.run("await meet()", tools))),
+  );
+  for (const [event, seen] of Object.entries(turns)) {
+    assert.ok(new Set(seen).size > 10, `${event}: ${seen}`);
+  }
+});
+
 test("the event loop runs while a large result is written", async () => {
   let turn = 0;
   const seen = new Set();

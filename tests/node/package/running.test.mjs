@@ -109,6 +109,13 @@ test("a tool gets its call, its own `this` and the caller's async context", asyn
   assert.deepEqual(bob.value, [bob.calls[0].id, "mine", "bob"]);
 });
 
+test("a copy of a tool's context has its signal", async () => {
+  let copy;
+  const wait = takingX("wait", (_, context) => new Promise(() => (copy = { ...context })));
+  await runtime.run("await asyncio.wait_for(wait(), 0.2)", [{ ...wait, readOnly: true }]);
+  assert.equal(copy.signal.aborted, true);
+});
+
 test("tools with equal definitions keep their own functions", async () => {
   for (const answer of [1, 2]) {
     assert.equal(await printed("print(await get())", [takingX("get", () => answer)]), `${answer}`);

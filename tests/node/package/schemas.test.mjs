@@ -76,3 +76,43 @@ test("a bare zod shape is an error, and not a schema that lets everything throug
   const order = { name: "order", inputSchema: { sku: z.string() }, execute() {} };
   await assert.rejects(runtime.run("1", [order]), /wrap it in z\.object/);
 });
+
+test("the host does not refuse text that zod's flags or clean-up let through", async () => {
+  const inputSchema = z.object({
+    sku: z.string().regex(/^[a-z]\d$/i),
+    currency: z
+      .string()
+      .toUpperCase()
+      .regex(/^[A-Z]{3}$/),
+    shelf: z.string().regex(/^\d+$/).optional(),
+  });
+  const price = { name: "price", inputSchema, execute: ({ sku, currency }) => sku + currency };
+  assert.equal(await printed("print(await price('A1', 'usd'))", [price]), "A1USD");
+  const wrong = await runtime.run("await price('11', 'usd')", [price]);
+  assert.match(wrong.stderr, /invalid input: sku/);
+  assert.deepEqual((await runtime.run("await price('a1', 'USD', 'x')", [price])).calls, []);
+});
+
+test("zod's date takes only a real day in ISO text", async () => {
+  const inputSchema = z.object({ day: z.date() });
+  const book = { name: "book", inputSchema, execute: ({ day }) => day };
+  for (const day of ["order 1", "02/03/2026", "2026-02-30", "2026-13-01", "2026-01-01T25:00"]) {
+    assert.match((await runtime.run(`await book('${day}')`, [book])).stderr, /invalid input: day/);
+  }
+  for (const day of ["2026-01-02", "2026-01-01 23:00:00.000000-01:00"]) {
+    assert.equal(await printed(`print(await book('${day}'))`, [book]), "2026-01-02T00:00:00.000Z");
+  }
+});
+
+test("zod's bigint takes a small integer in a union too", async () => {
+  const inputSchema = z.object({ id: z.union([z.string(), z.bigint()]) });
+  const find = { name: "find", inputSchema, execute: ({ id }) => typeof id };
+  assert.equal(await printed("print(await find(1), await find('1'))", [find]), "bigint string");
+});
+
+test("a zod schema holds inside a definition in OpenAI's chat format", async () => {
+  const inner = { name: "order", parameters: SCHEMAS["zod 4"] };
+  const order = { type: "function", function: inner, execute: ({ count }) => count };
+  assert.equal(await printed("print(await order('A1'))", [order]), "2");
+  assert.deepEqual((await runtime.run("await order({'sku': [1]})", [order])).calls, []);
+});

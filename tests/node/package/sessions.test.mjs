@@ -184,3 +184,23 @@ test("a damaged checkpoint is an error", async () => {
   await assert.rejects(inspect(cut), { name: "CheckpointError" });
   await assert.rejects(runtime.restore("text"), /a checkpoint is a Uint8Array/);
 });
+
+test("an abort that comes while the cell is paused stops it at the next step", async () => {
+  const signal = AbortSignal.abort();
+  const session = runtime.session([weather]);
+  await session.run("kept = 1");
+  for (const goOn of [() => session.resume([], { signal }), () => session.finish({ signal })]) {
+    await session.start("kept = 2\nawait weather('Oslo')");
+    await assert.rejects(goOn(), { name: "AbortError" });
+    assert.equal((await session.run("kept")).value, 1);
+  }
+});
+
+test("an approver's error stops the cell, also if it is another session's", async () => {
+  const closed = runtime.session();
+  closed.close();
+  const session = runtime.session([{ ...echo, needsApproval: true }]);
+  const approve = () => closed.run("True");
+  await assert.rejects(session.run("await echo(1)", undefined, { approve }), SessionError);
+  assert.equal((await session.run("1")).value, 1);
+});

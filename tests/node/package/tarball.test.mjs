@@ -71,7 +71,7 @@ test("the tarball", async (t) => {
   });
 
   await t.test("runs the examples of the README and docs/node.md", async () => {
-    for (const name of ["ai", "zod", "@ai-sdk", "@types"]) {
+    for (const name of ["ai", "ai7", "zod", "@ai-sdk", "@types"]) {
       fs.symlinkSync(join(MODULES, name), join(cwd, "node_modules", name));
     }
     for (const name of ["README.md", "docs/node.md"]) {

@@ -1,5 +1,6 @@
 // Only type-checked. Each `@ts-expect-error` fails the check if its line is accepted.
 import { type LanguageModel, generateText, tool as aiTool } from "ai";
+import * as ai7 from "ai7";
 import { Busy, Catalog, Runtime, type Tool, aiCodeTool, inspect, tool } from "toolcell";
 import { z } from "zod";
 
@@ -61,3 +62,8 @@ const echo = aiTool({ inputSchema: z.object({ x: z.string() }), execute: async (
 const tools = { run_python: await aiCodeTool({ echo }, { runtime }) };
 const { staticToolResults } = await generateText({ model, prompt: "Go.", tools });
 staticToolResults.map(({ input, output }) => input.code.trim() + output.trim());
+
+declare const model7: ai7.LanguageModel;
+const request = { model: model7, prompt: "Go.", tools };
+await ai7.generateText(request);
+await ai7.generateText({ ...request, toolsContext: { run_python: { user: "ada" } } });
