@@ -91,7 +91,7 @@ def test_a_lost_script_that_had_outgrown_the_journal_leaves_the_stored_files(
     work = Work(first, upstream, tools=(CODE, LOOKUP))
     linked = upload(first, "linked", bytes(5 * MIB))
     digest = work.stdout(f"{fill('data', 3 * MIB)}; cksum data $INPUT_DIR/linked", saying=[linked])
-    script = "import os\nos.remove('data')\nfor _ in range(2):\n    await lookup({})"
+    script = "import os\nawait lookup({})\nos.remove('data')\nawait lookup({})"
     upstream.play([code(script)], [text("Lost.")])
     given = [*calls(work.say()), *calls(work.answer("x" * 1_100_000))]
     assert "outgrew" in first.log.read_text()

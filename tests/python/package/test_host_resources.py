@@ -48,6 +48,20 @@ def test_sessions_stay_near_the_budget_whichever_pages_they_write():
     assert grown < 128 and hibernated > 0
 
 
+def growth_from_small_sessions_between_large_scripts():
+    runtime, before = toolcell.Runtime(), private_mib()
+    sessions = []
+    for _ in range(30):
+        assert runtime.run_sync("rows = bytearray(b'x') * 14_000_000").return_code == 0
+        time.sleep(0.02)  # so that its slot is free again
+        sessions += sessions_that_ran(runtime, 1, "1")
+    return private_mib() - before - runtime.stats().memory_bytes // 2**20
+
+
+def test_a_session_does_not_keep_the_pages_of_the_script_before_it():
+    assert in_new_process(growth_from_small_sessions_between_large_scripts) < 100
+
+
 def peak_and_rest_of_a_burst():
     runtime, before = toolcell.Runtime(), private_mib()
     sessions = sessions_that_ran(runtime, 100, "rows = bytearray(b'x') * 4_000_000")

@@ -157,7 +157,9 @@ impl HttpClient for Http {
         // Unlike a conversion, the builder sends a URL's user and password.
         let (head, body) = request.into_parts();
         let request = self.client.request(head.method, head.uri.to_string());
-        let sending = (self.runtime).spawn(request.headers(head.headers).body(body).send());
+        let request = request.headers(head.headers).body(body);
+        // `send` starts its timer when it is called, so that too must be on the runtime.
+        let sending = self.runtime.spawn(async move { request.send().await });
         let answer = (sending.await?).map_err(|error| toolcell_http::root_cause(&error))?;
         // The status and the headers say whether to try again. The body could have any size.
         let mut response = Response::new(Bytes::new());

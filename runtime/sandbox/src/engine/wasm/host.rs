@@ -13,10 +13,12 @@ use super::system::{Errno, System};
 use crate::lock;
 
 /// A new instance's store, its entry point and its memory.
+pub(super) type Fresh = (Store<Host>, TypedFunc<(), ()>, Memory);
+
 pub(super) fn instantiate(
     image: &InstancePre<Host>,
     system: Arc<Mutex<System>>,
-) -> wasmtime::Result<(Store<Host>, TypedFunc<(), ()>, Memory)> {
+) -> wasmtime::Result<Fresh> {
     let host = Host {
         system,
         exports: None,

@@ -9,13 +9,13 @@ use std::{
 
 use futures::future::{BoxFuture, pending};
 use toolcell_checkpoint::{CellStart, Entry, Reading};
-use wasmtime::{InstancePre, Trap};
+use wasmtime::Trap;
 
 use super::{
-    host::{Host, instantiate},
+    host::{Fresh, instantiate},
     interpreter::{Interpreter, engine_error},
     pages::WrittenPages,
-    pool,
+    pool::{self, Slot},
     system::System,
 };
 use crate::{
@@ -35,6 +35,8 @@ pub(super) struct WasmInstance {
     output: [Capture; 2],
     run: BoxFuture<'static, Stop>,
     written: WrittenPages,
+    /// `None` outside the pool.
+    slot: Option<Slot>,
     /// Set from a slice's first `advance` to its `meter`.
     slice_began: Option<Instant>,
 }
@@ -42,26 +44,27 @@ pub(super) struct WasmInstance {
 impl WasmInstance {
     pub(super) fn new(interpreter: &'static Interpreter, system: System) -> Result<Self, Error> {
         let system = Arc::new(Mutex::new(system));
-        let (run, written) = match interpreter.pooled().map(|image| start(image, &system)) {
-            Some(Ok(started)) => started,
-            _ => start(interpreter.on_demand()?, &system).map_err(engine_error)?,
+        let (fresh, slot) = match interpreter.pooled().map(|image| Slot::take(image, &system)) {
+            Some(Ok((fresh, slot))) => (fresh, Some(slot)),
+            _ => {
+                let fresh = instantiate(interpreter.on_demand()?, system.clone());
+                (fresh.map_err(engine_error)?, None)
+            }
         };
+        let (run, written) = start(fresh);
         Ok(Self {
             interpreter,
             system,
             output: Default::default(),
             run,
             written,
+            slot,
             slice_began: None,
         })
     }
 }
 
-fn start(
-    image: &InstancePre<Host>,
-    system: &Arc<Mutex<System>>,
-) -> wasmtime::Result<(BoxFuture<'static, Stop>, WrittenPages)> {
-    let (mut store, run, memory) = instantiate(image, system.clone())?;
+fn start((mut store, run, memory): Fresh) -> (BoxFuture<'static, Stop>, WrittenPages) {
     let written = WrittenPages::new(memory.data(&store).as_ptr_range());
     let run = async move {
         let Err(error) = run.call_async(&mut store, ()).await else {
@@ -76,7 +79,7 @@ fn start(
             _ => Stop::Crash,
         }
     };
-    Ok((Box::pin(run), written))
+    (Box::pin(run), written)
 }
 
 impl Instance for WasmInstance {
@@ -113,6 +116,9 @@ impl Instance for WasmInstance {
         let system = lock(&self.system);
         if let Some(began) = self.slice_began.take() {
             (self.written).end_slice(began.elapsed(), system.memory.grown, system.stack_address);
+            if let Some(slot) = &mut self.slot {
+                slot.record(self.written.bytes() + system.memory.grown);
+            }
         }
         let output: usize = self.output.iter().map(Capture::footprint).sum();
         Meter {

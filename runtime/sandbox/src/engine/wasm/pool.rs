@@ -2,22 +2,23 @@
 //!
 //! A free slot keeps the pages that its last script wrote, since resetting them is cheaper than
 //! faulting them in again. After a burst that is hundreds of slots, which wasmtime never empties.
+//! The next instance in a slot holds those pages without being charged, so that has a limit too.
 
 use std::{
     sync::{
-        Arc, Mutex,
-        atomic::{AtomicU32, Ordering::SeqCst},
+        Arc, LazyLock, Mutex,
+        atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst},
     },
     time::Duration,
 };
 
-use wasmtime::{Enabled, InstancePre, PoolingAllocationConfig};
+use wasmtime::{Enabled, InstancePre, Memory, PoolingAllocationConfig, Store};
 
 use super::{
-    host::{Host, instantiate},
+    host::{Fresh, Host, instantiate},
     system::System,
 };
-use crate::workers::Workers;
+use crate::{budget::INSTANCE_BYTES, workers::Workers};
 
 const MIB: usize = 1 << 20;
 
@@ -31,9 +32,16 @@ const SLOT_BYTES: usize = 4096 * MIB;
 /// Free slots are emptied once they have held more than this for a second.
 const MOST_IDLE_BYTES: usize = 48 * MIB;
 
+/// Of kept pages, how much all instances together may hold beyond their charges.
+const MOST_UNCHARGED_BYTES: usize = 32 * MIB;
+
+/// Without the scan, wasmtime would clear and keep a memory's first pages, written or not.
+static MOST_KEPT_BYTES: LazyLock<usize> =
+    LazyLock::new(|| 16 * MIB * usize::from(PoolingAllocationConfig::is_pagemap_scan_available()));
+
+static UNCHARGED_BYTES: AtomicUsize = AtomicUsize::new(0);
+
 pub(super) fn config() -> PoolingAllocationConfig {
-    // Without the scan, wasmtime would clear and keep a memory's first pages, written or not.
-    let can_find_written_pages = PoolingAllocationConfig::is_pagemap_scan_available();
     let mut pool = PoolingAllocationConfig::new();
     pool.total_core_instances(SLOTS)
         .total_memories(SLOTS)
@@ -42,9 +50,73 @@ pub(super) fn config() -> PoolingAllocationConfig {
         .max_memory_size(SLOT_BYTES)
         .max_unused_warm_slots(16)
         .pagemap_scan(Enabled::Auto)
-        .linear_memory_keep_resident(if can_find_written_pages { 16 * MIB } else { 0 })
+        .linear_memory_keep_resident(*MOST_KEPT_BYTES)
         .async_stack_keep_resident(MIB / 16);
     pool
+}
+
+/// An instance's share of [`UNCHARGED_BYTES`].
+pub(super) struct Slot {
+    kept: &'static AtomicUsize,
+    uncharged: usize,
+}
+
+impl Slot {
+    /// As [`instantiate`]. A slot that has kept too much is emptied first.
+    pub(super) fn take(
+        image: &InstancePre<Host>,
+        system: &Arc<Mutex<System>>,
+    ) -> wasmtime::Result<(Fresh, Self)> {
+        loop {
+            let (store, run, memory) = instantiate(image, system.clone())?;
+            let kept = kept_bytes(&store, memory);
+            let uncharged = kept.load(SeqCst).saturating_sub(INSTANCE_BYTES);
+            let total = UNCHARGED_BYTES.fetch_add(uncharged, SeqCst) + uncharged;
+            let slot = Self { kept, uncharged };
+            if uncharged == 0 || total <= MOST_UNCHARGED_BYTES {
+                return Ok(((store, run, memory), slot));
+            }
+            empty(&store, memory);
+        }
+    }
+
+    /// Takes what the instance is now charged for its pages.
+    pub(super) fn record(&mut self, charged: usize) {
+        let kept = self.kept.fetch_max(charged.min(*MOST_KEPT_BYTES), SeqCst);
+        self.lower_to(kept.saturating_sub(charged));
+    }
+
+    fn lower_to(&mut self, uncharged: usize) {
+        if uncharged < self.uncharged {
+            UNCHARGED_BYTES.fetch_sub(self.uncharged - uncharged, SeqCst);
+            self.uncharged = uncharged;
+        }
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.lower_to(0);
+    }
+}
+
+/// The most that a script has written in this slot since it was last emptied.
+fn kept_bytes(store: &Store<Host>, memory: Memory) -> &'static AtomicUsize {
+    // Slots lie in a row with smaller guards between them, so each gets an entry of its own.
+    static KEPT: [AtomicUsize; 2 * SLOTS as usize] = [const { AtomicUsize::new(0) }; _];
+    &KEPT[memory.data_ptr(store).addr() / SLOT_BYTES % KEPT.len()]
+}
+
+/// Gives back the pages of a pooled instance that will never run.
+fn empty(store: &Store<Host>, memory: Memory) {
+    kept_bytes(store, memory).store(0, SeqCst);
+    #[cfg(target_os = "linux")]
+    // SAFETY: the range is the slot that `store` owns, and no reference into it exists. Its
+    // pages fall back to the image or to zero, which is also what a reset leaves.
+    let _ = unsafe {
+        let advice = rustix::mm::Advice::LinuxDontNeed;
+        rustix::mm::madvise(memory.data_ptr(store).cast(), SLOT_BYTES, advice)
+    };
 }
 
 /// To be called after an instance is dropped.
@@ -86,13 +158,7 @@ fn trim(image: &InstancePre<Host>) {
     while idle_bytes(image) > 0
         && let Ok((store, _, memory)) = instantiate(image, system.clone())
     {
-        #[cfg(target_os = "linux")]
-        // SAFETY: the range is the slot that `store` owns, and no reference into it exists. Its
-        // pages fall back to the image or to zero, which is also what a reset leaves.
-        let _ = unsafe {
-            let advice = rustix::mm::Advice::LinuxDontNeed;
-            rustix::mm::madvise(memory.data_ptr(&store).cast(), SLOT_BYTES, advice)
-        };
+        empty(&store, memory);
         taken.push((store, memory));
     }
     drop(taken);
