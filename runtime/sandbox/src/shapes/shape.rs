@@ -94,8 +94,12 @@ impl Reader {
         let mut unnamed = 0;
         while let Some(mut token) = rest.next().filter(|token| !matches!(*token, "}" | "]")) {
             if unnamed > FIRST_ITEMS && self.values > VALUES_READ {
-                skip(token, rest);
-                continue;
+                // Nothing follows the outermost value, so its end need not be found.
+                if depth > 0 {
+                    skip(token, rest);
+                    skip(first, rest);
+                }
+                return;
             }
             let mut position = None;
             if kind == OBJECT {
@@ -129,7 +133,7 @@ impl Reader {
     }
 }
 
-/// Passes over the value that begins with `first`.
+/// Passes over what is left of the value that begins with `first`.
 fn skip<'a>(first: &str, rest: &mut impl Iterator<Item = &'a str>) {
     let change = |token: &str| match token {
         "{" | "[" => 1,

@@ -138,6 +138,16 @@ fn wide_deep_and_broken_json_has_a_short_shape() {
 }
 
 #[test]
+fn a_long_lists_first_items_stand_for_it_and_what_follows_is_read() {
+    let rows = format!("[{}null]", r#"{"id": [1]},"#.repeat(40_000));
+    assert_eq!(shown(&[&rows]), r#"[{"id": [int]}]"#);
+    assert_eq!(
+        shown(&[&format!(r#"{{"items": {rows}, "next": "b"}}"#)]),
+        r#"{"items": [{"id": [int]}], "next": str}"#
+    );
+}
+
+#[test]
 fn memory_is_bounded_and_kept_apart_by_owner() {
     let (shapes, large) = (Shapes::default(), seen(&[&bushy(3)]));
     for tool in 0..200 {
