@@ -1,5 +1,6 @@
 # The image replaces some of CPython's and libc's functions. Each is checked against another way.
 import random
+import re
 from fractions import Fraction
 
 draw = random.Random(3)
@@ -45,6 +46,17 @@ parts = ["", "a", "abc" * 30, "é", "€", Text("sub")]
 for left in parts:
     for right in parts:
         assert left + right == "".join([left, right]) and type(left + right) is str
+
+for _ in range(6000):
+    letters = draw.choice(["ab,", "\0,\n", "a" * 30 + ",\n", "a\n\t\x0e\x1b\x1f", "é,\n"])
+    letters += draw.choice(["", "", draw.choice("\v\f\r\x1c\x1d\x1e")])
+    text = "".join(draw.choices(letters, k=draw.randrange(70)))
+    for separator in (",", "\0", "\n", "ab"):
+        assert text.split(separator) == Text(text).split(separator) == re.split(separator, text)
+    assert text.split(",", 2) == re.split(",", text, maxsplit=2)
+    lines = re.split("\r\n|[\n-\r\x1c-\x1e]", text)
+    assert text.splitlines() == (lines if lines[-1] else lines[:-1]), text
+    assert "".join(text.splitlines(keepends=True)) == text
 
 pattern = bytes(range(1, 201))
 for size in range(100):

@@ -36,7 +36,7 @@ const SYSTEM_CALLS: &str = "
     socket getaddrinfo gethostbyname next_countdown";
 
 /// C functions, and those of our `.wat` files that take their place and may call them.
-const REPLACED: [(&str, &str); 14] = [
+const REPLACED: [(&str, &str); 16] = [
     ("_PyMem_RawMalloc", "pooled_malloc"),
     ("_PyMem_RawCalloc", "pooled_calloc"),
     ("_PyMem_RawRealloc", "pooled_realloc"),
@@ -50,6 +50,8 @@ const REPLACED: [(&str, &str); 14] = [
     ("PyObject_Str", "quick_str_of"),
     ("PyLong_FromUnicodeObject", "quick_int_of"),
     ("PyUnicode_Concat", "quick_concat"),
+    ("split", "quick_split"),
+    ("PyUnicode_Splitlines", "quick_splitlines"),
     ("float___round__", "quick_round"),
 ];
 
