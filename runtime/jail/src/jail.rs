@@ -6,7 +6,6 @@ use std::{
     os::{fd::AsFd, unix::net::UnixStream},
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
-    time::Duration,
 };
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -18,16 +17,15 @@ use crate::{
     keeper::Keeper,
     lock, namespaces,
     procfs::Process,
-    ruleset,
-    sampler::Sampler,
-    seccomp,
-    server::{JsonSocket, Report, Server},
+    ruleset, seccomp,
+    server::{JsonSocket, Server},
+    spare::Spare,
     step::{Step, call},
+    unused_worker::UnusedWorker,
     view::View,
     watcher::Watcher,
 };
 
-const LONGEST_FORK: Duration = Duration::from_secs(60);
 const DESCRIPTORS_PER_SESSION: u64 = 4;
 const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
 
@@ -48,6 +46,8 @@ pub struct Setup {
     pub read_only_folders: Vec<String>,
     /// How many sessions may be alive at once.
     pub most_sessions: u64,
+    /// What each may use.
+    pub limits: Limits,
 }
 
 /// A fork server, and the rules for the sessions that it starts.
@@ -56,6 +56,8 @@ pub struct Jail {
     layers: Layers,
     view: View,
     watcher: Watcher,
+    /// It is dropped before `server`, which waits for it to end.
+    spare: Spare,
     server: Mutex<Option<Arc<Server>>>,
     keeper: Arc<Keeper>,
 }
@@ -81,6 +83,7 @@ impl Jail {
             },
             view,
             watcher: Watcher::start()?,
+            spare: Spare::default(),
             server: Mutex::default(),
             keeper,
         };
@@ -100,14 +103,11 @@ impl Jail {
         jail.try_session().map(|()| jail)
     }
 
+    /// The session that is tried becomes the first spare.
     fn try_session(&self) -> Result<(), Error> {
-        let limits = Limits {
-            cpu: Duration::MAX,
-            memory_bytes: 1 << 30,
-            disk_bytes: 0,
-            processes: 1,
-        };
-        self.spawn(&self.folder()?, limits).map(drop)
+        let worker = self.jailed_worker(&self.new_folder()?)?;
+        self.spare.refill(|| Some(worker));
+        Ok(())
     }
 
     /// What is in force.
@@ -120,8 +120,17 @@ impl Jail {
         &self.keeper.python
     }
 
-    /// Empty folders for a session.
+    /// Empty folders for a session. Call [`release`](Self::release) when it ends.
     pub fn folder(&self) -> Result<Arc<Folder>, Error> {
+        self.spare.claim().map_or_else(|| self.new_folder(), Ok)
+    }
+
+    /// Ends the worker that was started ahead in `folder`, if the session never used it.
+    pub fn release(&self, folder: &Arc<Folder>) {
+        drop(self.spare.take(folder));
+    }
+
+    fn new_folder(&self) -> Result<Arc<Folder>, Error> {
         let mut folder = Folder::new(&self.keeper, &self.setup.read_only_folders)?;
         if self.layers.has_namespaces() {
             folder.mount_points = namespaces::mount_points_in_tmp(&self.view);
@@ -130,12 +139,27 @@ impl Jail {
     }
 
     /// Blocks until a worker is in its jail. A fork server that has died is started again.
-    pub fn spawn(&self, folder: &Arc<Folder>, limits: Limits) -> Result<(Tree, Streams), Error> {
+    pub fn spawn(&self, folder: &Arc<Folder>) -> Result<(Tree, Streams), Error> {
+        let worker = match self.spare.take(folder).and_then(UnusedWorker::if_usable) {
+            Some(spare) => spare,
+            None => self.jailed_worker(folder)?,
+        };
+        // The lock is held for long only while a dead server is replaced.
+        if let Some(server) = self.server.try_lock().ok().and_then(|it| it.clone()) {
+            // If this fails, the next session starts its own worker and reports what is wrong.
+            (self.spare).refill(|| self.fork(&server, &self.new_folder().ok()?).ok());
+        }
+        worker.put_to_use(&self.watcher, self.setup.limits)
+    }
+
+    fn jailed_worker(&self, folder: &Arc<Folder>) -> Result<UnusedWorker, Error> {
+        let jailed = |server: &Server| {
+            let mut worker = self.fork(server, folder)?;
+            worker.wait_until_jailed().map(|_| worker)
+        };
         let server = self.server_other_than(None)?;
-        match self.fork(&server, folder, limits) {
-            Err(Error::ServerStopped(_)) => {
-                self.fork(&*self.server_other_than(Some(&server))?, folder, limits)
-            }
+        match jailed(&server) {
+            Err(Error::ServerStopped(_)) => jailed(&*self.server_other_than(Some(&server))?),
             outcome => outcome,
         }
     }
@@ -192,12 +216,8 @@ impl Jail {
         steps
     }
 
-    fn fork(
-        &self,
-        server: &Server,
-        folder: &Arc<Folder>,
-        limits: Limits,
-    ) -> Result<(Tree, Streams), Error> {
+    /// Asks for a worker, and does not wait for it.
+    fn fork(&self, server: &Server, folder: &Arc<Folder>) -> Result<UnusedWorker, Error> {
         let stopped = || Error::ServerStopped(String::new());
         let shared = Process::memory_of(server.pid).ok_or_else(stopped)?;
         let (path, read_only) = (folder.path(), &self.setup.read_only_folders);
@@ -211,7 +231,7 @@ impl Jail {
         let seen_at = if has_namespaces { Path::new("/") } else { path };
         let request = json!({
             "prepare": prepare,
-            "limit": limits.steps(shared.reserved_bytes, has_namespaces),
+            "limit": self.setup.limits.steps(shared.reserved_bytes, has_namespaces),
             "working": seen_at.join(WORKING).to_str(),
             "temporary": seen_at.join(TEMPORARY).to_str(),
             "transferred": seen_at.join(TRANSFERRED).to_str(),
@@ -237,27 +257,17 @@ impl Jail {
             .socket
             .send(&request, &attached)
             .map_err(|_| stopped())?;
-        drop(theirs);
-
-        let (mut supervisor, mut is_jailed) = (None, false);
-        let supervisor = loop {
-            match socket.receive(LONGEST_FORK) {
-                Ok(Report::Forked(pid)) => supervisor = Some(pid),
-                Ok(Report::Ready(_)) => is_jailed = true,
-                Ok(Report::Failed(reason)) => return Err(Error::Kernel(reason)),
-                Ok(Report::Ended(_)) | Err(_) => return Err(stopped()),
-            }
-            if let (Some(pid), true) = (supervisor, is_jailed) {
-                break pid;
-            }
-        };
-        let sampler = Sampler::new(supervisor, folder.clone(), limits, shared.used_bytes);
         let streams = Streams {
             channel,
             output: [stdout, stderr],
         };
-        let watched = self.watcher.watch(socket, sampler);
-        Ok((Tree::new(watched, folder.clone()), streams))
+        let folder = folder.clone();
+        Ok(UnusedWorker::new(
+            socket,
+            streams,
+            folder,
+            shared.used_bytes,
+        ))
     }
 }
 

@@ -9,6 +9,8 @@
 //! | Supervisor | The fork server | Makes a session's namespaces, and ends all its processes |
 //! | Worker | A supervisor | Gives up its rights, then runs the guest |
 //!
+//! One supervisor and worker are started ahead of the session that will have them: see `spare.rs`.
+//!
 //! The rules are made here, as lists of system calls. The Python in `python/` only carries them out.
 
 #![cfg(all(
@@ -30,8 +32,10 @@ mod ruleset;
 mod sampler;
 mod seccomp;
 mod server;
+mod spare;
 mod step;
 mod tree;
+mod unused_worker;
 mod view;
 mod watcher;
 

@@ -52,6 +52,10 @@ impl Tree {
         }
     }
 
+    pub(crate) fn folder(&self) -> &Arc<Folder> {
+        &self.folder
+    }
+
     /// As of the last sample.
     pub fn usage(&self) -> Usage {
         lock(&self.watched.state).usage

@@ -29,8 +29,10 @@ pub(crate) struct Watched {
     pub state: Mutex<State>,
 }
 
+#[derive(Default)]
 pub(crate) struct State {
-    /// `None` once the processes have been told to end: their ids may be given to others.
+    /// `None` before the worker is put to use. Also once the processes have been told to end,
+    /// since their ids may be given to others.
     pub sampler: Option<Sampler>,
     pub usage: crate::Usage,
     pub exceeded: Option<Resource>,
@@ -49,19 +51,13 @@ impl Watcher {
         })
     }
 
-    pub(crate) fn watch(&self, socket: JsonSocket, sampler: Sampler) -> Arc<Watched> {
-        let state = Mutex::new(State {
-            usage: sampler.usage,
-            sampler: Some(sampler),
-            exceeded: None,
-        });
-        let watched = Arc::new(Watched { socket, state });
+    pub(crate) fn watch(&self, watched: &Arc<Watched>, sampler: Sampler) {
+        lock(&watched.state).sampler = Some(sampler);
         let mut sessions = lock(&self.sessions);
         if sessions.is_empty() {
             self.thread.unpark();
         }
-        sessions.push(Arc::downgrade(&watched));
-        watched
+        sessions.push(Arc::downgrade(watched));
     }
 }
 
@@ -90,6 +86,11 @@ fn run(sessions: &Weak<Sessions>) {
 }
 
 impl Watched {
+    pub(crate) fn new(socket: JsonSocket) -> Arc<Self> {
+        let state = Mutex::default();
+        Arc::new(Self { socket, state })
+    }
+
     /// Ends the session if it exceeds a limit. False if there was nothing new to measure.
     pub(crate) fn sample(&self, thoroughly: bool) -> bool {
         let state = &mut *lock(&self.state);

@@ -155,12 +155,20 @@ async fn two_sessions_share_no_file_process_or_random_stream() {
     on_every_host(async || {
         let runtime = runtime("");
         let [first, second] = [(); 2].map(|()| runtime.session(&catalog()));
+        let of_second = spare();
+        printed(&second, "pass").await;
         let code = "import builtins, os, subprocess, tempfile\nbuiltins.mark = 1\n\
             for name in ('mine', tempfile.gettempdir() + '/mine'): open(name, 'w').write('s3cret')\n\
             child = subprocess.Popen(['sleep', '600'])\n\
             print([os.path.abspath('mine'), tempfile.gettempdir() + '/mine'])";
         let paths = printed(&first, code).await;
-        let others: Vec<_> = descendants(std::process::id()).into_keys().collect();
+        // The keeper, the fork server, the first session with its child, and the next spare.
+        let mut others = Vec::new();
+        eventually(|| {
+            others = Vec::from_iter(own_descendants().into_keys());
+            others.retain(|pid| !of_second.contains(pid));
+            others.len() == 7
+        });
 
         let code = format!(
             "import builtins, os\nothers = {others:?}\nassert not hasattr(builtins, 'mark')\n\

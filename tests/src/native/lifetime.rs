@@ -17,8 +17,9 @@ fn temporary_files() -> Vec<std::path::PathBuf> {
     entries.map(|entry| entry.unwrap().path()).collect()
 }
 
-fn own_descendants() -> BTreeMap<u32, usize> {
-    descendants(std::process::id())
+fn are_gone(pids: &[u32]) -> bool {
+    let living = own_descendants();
+    !pids.iter().any(|pid| living.contains_key(pid))
 }
 
 fn kill(pid: u32) {
@@ -31,13 +32,15 @@ async fn nothing_is_left_after_a_close() {
     on_every_host(async || {
         let runtime = runtime("");
         let entries = || std::fs::read_dir(&temporary_files()[0]).unwrap().count();
-        let (processes, files) = (own_descendants(), entries());
+        let (first_spare, files) = (spare(), entries());
         let session = runtime.session(&catalog());
         printed(&session, UNTIDY).await;
-        assert_eq!(own_descendants().len(), processes.len() + 3);
+        // The session has the first spare and its daemon, and there is a second spare.
+        eventually(|| own_descendants().len() == 7);
 
         session.close();
-        assert_eq!((own_descendants(), entries()), (processes, files));
+        assert!(has_no_session() && are_gone(&first_spare));
+        assert_eq!(entries(), files);
         drop((session, runtime));
         eventually(|| own_descendants().is_empty() && temporary_files().is_empty());
     })
@@ -57,7 +60,7 @@ async fn nothing_is_left_after_the_host_is_killed() {
         let mut victim = command.stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(victim.stdout.take().unwrap()).lines();
         assert!(lines.any(|line| line.unwrap() == "running"));
-        assert_eq!((own_descendants().len(), temporary_files().len()), (6, 1));
+        eventually(|| (own_descendants().len(), temporary_files().len()) == (8, 1));
 
         victim.kill().unwrap();
         victim.wait().unwrap();
@@ -134,6 +137,9 @@ async fn the_next_cell_works_whichever_of_our_processes_dies() {
     on_every_host(async || {
         let runtime = runtime("");
         let session = runtime.session(&catalog());
+        printed(&session, "pass").await;
+        // The next spare is killed too, so all of it must be there.
+        eventually(|| own_descendants().len() == 6);
         // The worker, the supervisor, then the keeper and the fork server together with the worker.
         for depths in [&[3][..], &[2], &[1, 3]] {
             let code = "import os\nos.system('sleep 600 &')\nawait echo(1)";
@@ -157,6 +163,90 @@ async fn the_next_cell_works_whichever_of_our_processes_dies() {
             assert_has(&finish(&session, step).await.stderr, &["crashed"]);
             assert_eq!(run(&session, "print(await echo(2))").await.stdout, "2\n");
         }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_spare_that_has_died_is_passed_over_and_replaced() {
+    on_every_host(async || {
+        let runtime = runtime("");
+        // The worker, the supervisor, then the keeper and the fork server together with the worker.
+        for depths in [&[3][..], &[2], &[1, 3]] {
+            let spare = spare();
+            let victims = own_descendants().into_iter();
+            victims
+                .filter(|(_, depth)| depths.contains(depth))
+                .for_each(|(pid, _)| kill(pid));
+            eventually(|| are_gone(&spare));
+
+            let result = run(&runtime.session(&catalog()), "print(await echo(2))").await;
+            assert_eq!((&*result.stdout, &*result.stderr), ("2\n", ""));
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_spare_outlives_the_fork_server_and_the_session_after_it_starts_another() {
+    on_every_host(async || {
+        let runtime = runtime("");
+        let spare = spare();
+        let has_children = |pid: &u32| !descendants(*pid).is_empty();
+        let mut children = own_descendants().into_iter().filter(|it| it.1 == 1);
+        let (server, _) = children.find(|it| has_children(&it.0)).unwrap();
+        kill(server);
+        eventually(|| are_gone(&[server]));
+
+        let first = runtime.session(&catalog());
+        assert_eq!(printed(&first, "print(1)").await, "1\n");
+        first.close();
+        assert!(are_gone(&spare));
+        let second = runtime.session(&catalog());
+        assert_eq!(printed(&second, "print(2)").await, "2\n");
+        second.close();
+        eventually(has_no_session);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_session_that_is_given_files_first_runs_in_the_spare() {
+    on_every_host(async || {
+        let runtime = runtime("");
+        let spare = spare();
+        let [given, other] = [(); 2].map(|()| runtime.session(&catalog()));
+        given.write_file("mine", b"kept").await.unwrap();
+        let list = "import os; print(os.listdir())";
+        assert_eq!(printed(&other, list).await, "[]\n");
+        assert_eq!(printed(&given, list).await, "['mine']\n");
+
+        given.close();
+        assert!(are_gone(&spare));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_session_that_never_runs_leaves_nothing_and_cannot_keep_the_spare() {
+    on_every_host(async || {
+        let runtime = runtime("");
+        let entries = || std::fs::read_dir(&temporary_files()[0]).unwrap().count();
+        let (first_spare, files) = (spare(), entries());
+        let [closed, idle] = [(); 2].map(|()| runtime.session(&catalog()));
+        closed.write_file("mine", b"gone").await.unwrap();
+        closed.close();
+        assert!(are_gone(&first_spare));
+        assert_eq!(entries(), files - 1);
+
+        printed(&runtime.session(&catalog()), "pass").await;
+        let second_spare = spare();
+        idle.write_file("mine", b"kept").await.unwrap();
+        tokio::time::sleep(std::time::Duration::from_millis(1100)).await;
+        printed(&runtime.session(&catalog()), "pass").await;
+        assert!(are_gone(&second_spare));
+        eventually(has_no_session);
+        assert_eq!(printed(&idle, "print(open('mine').read())").await, "kept\n");
     })
     .await;
 }

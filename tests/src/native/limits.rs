@@ -103,8 +103,7 @@ async fn a_command_meets_the_same_limits() {
         }
         session.bash("setsid sleep 600 &").await.unwrap();
         session.close();
-        let left = descendants(std::process::id());
-        assert_eq!(Vec::from_iter(left.into_values()), [1, 1], "the keeper and the fork server");
+        assert!(has_no_session(), "{:?}", own_descendants());
     })
     .await;
 }
@@ -120,16 +119,15 @@ async fn limits_hold_between_cells_and_while_a_script_is_paused() {
     on_every_host(async || {
         let session = session("cpu_seconds = 0.4");
         let busy = "import subprocess\nkept = subprocess.Popen(['bash', '-c', 'while ((SECONDS < 100)); do :; done'])";
-        let has_session = || descendants(std::process::id()).values().any(|depth| *depth > 1);
 
         printed(&session, busy).await;
-        eventually(|| !has_session());
+        eventually(has_no_session);
         let result = run(&session, "print('next')").await;
         assert_eq!((result.return_code, &*result.stdout), (0, "next\n"));
         assert_has(&result.stderr, &["variables"]);
 
         let step = session.start(&format!("{busy}\nawait echo(1)")).await.unwrap();
-        eventually(|| !has_session());
+        eventually(has_no_session);
         assert_eq!(finish(&session, step).await.limit, Some(Limit::Cpu));
     })
     .await;

@@ -50,6 +50,24 @@ fn descendants(pid: u32) -> BTreeMap<u32, usize> {
     found
 }
 
+fn own_descendants() -> BTreeMap<u32, usize> {
+    descendants(std::process::id())
+}
+
+/// Whether there are only the keeper, the fork server, and the spare's supervisor and worker.
+fn has_no_session() -> bool {
+    let mut depths = Vec::from_iter(own_descendants().into_values());
+    depths.sort();
+    depths == [1, 1, 2, 3]
+}
+
+/// The spare's supervisor and worker, while the runtime has no session.
+fn spare() -> Vec<u32> {
+    eventually(has_no_session);
+    let below_the_server = own_descendants().into_iter().filter(|it| it.1 > 1);
+    below_the_server.map(|(pid, _)| pid).collect()
+}
+
 /// For what another process does in its own time.
 #[track_caller]
 fn eventually(mut is_so: impl FnMut() -> bool) {

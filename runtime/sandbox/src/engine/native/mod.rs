@@ -8,7 +8,7 @@ mod instance;
 mod output;
 mod workspace;
 
-use std::{path::Path, sync::Arc};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use sha2::{Digest, Sha256};
 use toolcell_jail::Setup;
@@ -27,7 +27,6 @@ struct Native {
     platform: Platform,
     jails: Arc<Jails>,
     info: JailInfo,
-    scratch_bytes: u64,
 }
 
 /// Blocks until the fork server has imported `preload` and one session has been jailed on trial.
@@ -46,6 +45,12 @@ pub(crate) fn start(
         preload: preload.to_vec(),
         read_only_folders: READ_ONLY_FOLDERS.map(Into::into).into(),
         most_sessions: limits.live_sessions,
+        limits: toolcell_jail::Limits {
+            cpu: Duration::from_secs_f64(limits.cpu_seconds),
+            memory_bytes: limits.memory_mib * MIB,
+            disk_bytes: limits.scratch_mib * MIB,
+            processes: limits.processes,
+        },
     }));
     let jail = jails.get()?;
     let info = JailInfo {
@@ -70,7 +75,6 @@ pub(crate) fn start(
         platform,
         jails,
         info,
-        scratch_bytes: limits.scratch_mib * MIB,
     }))
 }
 
@@ -92,7 +96,7 @@ impl Engine for Native {
     }
 
     fn workspace(&self) -> Box<dyn Workspace> {
-        Box::new(NativeWorkspace::new(self.jails.clone(), self.scratch_bytes))
+        Box::new(NativeWorkspace::new(self.jails.clone()))
     }
 
     fn advice(&self, limit: Limit, limits: &Limits) -> String {

@@ -11,7 +11,6 @@ use super::{files::Files, instance::Jailed};
 use crate::{
     Error, Limits,
     engine::{Disk, FileInfo, Instance, OutputFile, Scratch, Workspace},
-    limit::MIB,
     sync::PerProcess,
     workers::Workers,
 };
@@ -41,16 +40,14 @@ pub(super) struct NativeWorkspace {
     folder: Option<Arc<Folder>>,
     blob_store: Option<Arc<dyn BlobStore>>,
     jails: Arc<Jails>,
-    scratch_bytes: u64,
 }
 
 impl NativeWorkspace {
-    pub(super) fn new(jails: Arc<Jails>, scratch_bytes: u64) -> Self {
+    pub(super) fn new(jails: Arc<Jails>) -> Self {
         Self {
             folder: None,
             blob_store: None,
             jails,
-            scratch_bytes,
         }
     }
 
@@ -62,8 +59,18 @@ impl NativeWorkspace {
         };
         Ok(Files {
             folder: folder.clone(),
-            quota: self.scratch_bytes,
+            quota: self.jails.setup.limits.disk_bytes,
         })
+    }
+}
+
+impl Drop for NativeWorkspace {
+    fn drop(&mut self) {
+        if let Some(folder) = self.folder.take().filter(|it| !it.is_inherited())
+            && let Ok(jail) = self.jails.get()
+        {
+            jail.release(&folder);
+        }
     }
 }
 
@@ -75,19 +82,13 @@ impl Workspace for NativeWorkspace {
         Box::pin(async move {
             let (was_used, files, jails) =
                 (self.folder.is_some(), self.open()?, self.jails.clone());
-            let of_tree = toolcell_jail::Limits {
-                cpu: Duration::from_secs_f64(limits.cpu_seconds),
-                memory_bytes: limits.memory_mib * MIB,
-                disk_bytes: files.quota,
-                processes: limits.processes,
-            };
             let sleep = Duration::from_secs_f64(limits.sleep_seconds);
             Workers::run_blocking(move || {
                 // The last instance may have been ended between two samples.
                 if was_used {
                     files.folder.shrink(files.quota).map_err(failed)?;
                 }
-                let (tree, streams) = jails.get()?.spawn(&files.folder, of_tree).map_err(failed)?;
+                let (tree, streams) = jails.get()?.spawn(&files.folder).map_err(failed)?;
                 let jailed = Jailed::new(tree, streams, files, sleep).map_err(failed)?;
                 Ok(Box::new(jailed) as Box<dyn Instance>)
             })
