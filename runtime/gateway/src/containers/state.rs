@@ -18,7 +18,7 @@ pub(super) struct State {
     pub(super) created_at: i64,
     /// The version at which the session's checkpoint starts, once there is a session.
     pub(super) journal_from: Option<i64>,
-    /// The journal outgrew its budget: the session lasts only as long as the process that has it.
+    /// The journal outgrew its budget: its variables last only as long as the process that has them.
     pub(super) journal_full: bool,
     /// A result has said that the files are too many to store, and they still are.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

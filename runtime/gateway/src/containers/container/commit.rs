@@ -134,7 +134,7 @@ impl Container<'_> {
             Err(toolcell::Error::JournalFull) => {
                 if !std::mem::replace(&mut self.state.journal_full, true) {
                     tracing::warn!(
-                        "a container outgrew the policy's journal_mib or replay_seconds, so a restart would lose it"
+                        "a container outgrew the policy's journal_mib or replay_seconds, so it is no longer stored"
                     );
                 }
                 loaded.only_copy = self.state.journal_from;
