@@ -68,16 +68,38 @@ ARGUMENTS = {
     "table.iloc[1]": {"city": "b", "n": 2, "x": None},
     "table.groupby('n').size()": [{"n": 1, "value": 1}, {"n": 2, "value": 1}],
     "table[['n']].describe().head(1)": [{"index": "count", "n": 2}],
+    "table[:1].groupby('city').agg({'n': ['sum', 'max']})": [{"city": "a", "n_sum": 1, "n_max": 1}],
+    "table[:1].groupby('city').agg({'n': ['sum']}).reset_index()": [{"city": "a", "n_sum": 1}],
+    "table[:1].groupby('city').agg({'city': 'count'})": [{"index": "a", "city": 1}],
+    "table[:1].set_index('city', drop=False)[['city']]": [{"city": "a"}],
+    "table[:1].groupby([table.n + 1, table.n + 2]).x.sum()": [{"n": 2, "level_1": 3, "x": 0.5}],
+    "pd.DataFrame({'index': [1]}, ['a'])": [{"index_": "a", "index": 1}],
+    "pd.DataFrame({'n': [1]}, pd.date_range('2026-01-02', periods=1))": [
+        {"index": "2026-01-02T00:00:00", "n": 1}
+    ],
+    "table.n.quantile([0.5])": [{"index": 0.5, "n": 1.5}],
+    "table[['n']].corr().stack()": [{"level_0": "n", "level_1": "n", "value": 1}],
+    "[pl.DataFrame({'city': ['a'], 'n': [1]}), pl.Series([2])]": [[{"city": "a", "n": 1}], [2]],
+    "[pa.table({'city': ['a']}), pa.array([2]), pa.scalar(3)]": [[{"city": "a"}], [2], 3],
 }
 
 
 def test_numpy_and_pandas_values_are_arguments(run):
-    code = "import numpy as np, pandas as pd\n"
+    code = "import numpy as np, pandas as pd, polars as pl, pyarrow as pa\n"
     code += "table = pd.DataFrame({'city': ['a', 'b'], 'n': [1, 2], 'x': [0.5, None]})\n"
     code += "".join(f"await echo(x={argument})\n" for argument in ARGUMENTS)
     result = run(code + "await echo(x=np.float32('nan'))")
     assert [call["input"]["x"] for call in result["calls"]] == list(ARGUMENTS.values()), result
     assert "ToolArgumentError" in result["stderr"]
+
+
+def test_a_cell_ends_while_joblibs_pool_waits_for_more(run, tmp_path):
+    (tmp_path / "policy.toml").write_text("[limits]\nsleep_seconds = 30")
+    code = """
+from joblib import Parallel, delayed, effective_n_jobs
+print(Parallel(n_jobs=2)(delayed(abs)(-n) for n in range(3)), effective_n_jobs(-1))"""
+    result = run(code, "--policy", "policy.toml")
+    assert (result["return_code"], result["stdout"]) == (0, "[0, 1, 2] 1\n"), result
 
 
 def test_a_packages_frames_show_no_host_path(run):

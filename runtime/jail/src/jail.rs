@@ -122,7 +122,16 @@ impl Jail {
 
     /// Empty folders for a session. Call [`release`](Self::release) when it ends.
     pub fn folder(&self) -> Result<Arc<Folder>, Error> {
-        self.spare.claim().map_or_else(|| self.new_folder(), Ok)
+        if let Some(folder) = self.spare.claim() {
+            // It may have been empty for days, and some machines clear such out of `/tmp`.
+            let read_only = self.setup.read_only_folders.iter().map(String::as_str);
+            let mut names = read_only.chain(WRITABLE);
+            if names.all(|name| folder.path().join(name).is_dir()) {
+                return Ok(folder);
+            }
+            self.release(&folder);
+        }
+        self.new_folder()
     }
 
     /// Ends the worker that was started ahead in `folder`, if the session never used it.

@@ -53,7 +53,7 @@ const SOURCES: [(&str, &str); 7] = [
     ("_jail/steps.py", include_str!("../python/_jail/steps.py")),
 ];
 
-const ENVIRONMENT: [(&str, &str); 12] = [
+const ENVIRONMENT: [(&str, &str); 14] = [
     ("LANG", "C.UTF-8"),
     ("TZ", "UTC"),
     ("USER", "sandbox"),
@@ -69,6 +69,9 @@ const ENVIRONMENT: [(&str, &str); 12] = [
     ("OPENBLAS_NUM_THREADS", "1"),
     ("MKL_NUM_THREADS", "1"),
     ("NUMEXPR_NUM_THREADS", "1"),
+    ("POLARS_MAX_THREADS", "1"),
+    // scikit-learn's `n_jobs=-1` would start a Python for each processor, and pass the memory limit.
+    ("LOKY_MAX_CPU_COUNT", "1"),
 ];
 
 /// Large packages take this long to import on a busy machine with a cold disk.

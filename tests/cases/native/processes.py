@@ -6,7 +6,8 @@ import signal
 for pid in others:
     assert fails(os.kill, pid, signal.SIGTERM) and fails(os.killpg, pid, signal.SIGTERM)
     assert libc.tgkill(pid, pid, signal.SIGTERM) == -1
-    assert fails(lambda it: signal.pidfd_send_signal(os.pidfd_open(it), signal.SIGTERM), pid)
+    # `pidfd_send_signal` and `pidfd_open`, which some builds of Python lack.
+    assert libc.syscall(424, libc.syscall(434, pid, 0), signal.SIGTERM, None, 0) == -1
     assert fails(fcntl.fcntl, os.pipe()[0], fcntl.F_SETOWN, pid)
     assert fails(resource.prlimit, pid, resource.RLIMIT_CORE, (0, 0))
     assert fails(os.setpriority, os.PRIO_PROCESS, pid, 19)

@@ -178,11 +178,34 @@ async fn a_spare_that_has_died_is_passed_over_and_replaced() {
             victims
                 .filter(|(_, depth)| depths.contains(depth))
                 .for_each(|(pid, _)| kill(pid));
-            eventually(|| are_gone(&spare));
+            // A process gives up its memory before it closes its sockets.
+            let status = |pid| std::fs::read_to_string(format!("/proc/{pid}/status")).ok();
+            eventually(|| {
+                spare
+                    .iter()
+                    .filter_map(status)
+                    .all(|it| it.contains("zombie"))
+            });
 
             let result = run(&runtime.session(&catalog()), "print(await echo(2))").await;
             assert_eq!((&*result.stdout, &*result.stderr), ("2\n", ""));
         }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_spare_whose_empty_folders_were_cleared_away_is_passed_over() {
+    on_every_host(async || {
+        let runtime = runtime("");
+        let spare = spare();
+        let folders = std::fs::read_dir(&temporary_files()[0]).unwrap();
+        let removed =
+            folders.filter_map(|it| std::fs::remove_dir(it.ok()?.path().join("scratch")).ok());
+        assert_eq!(removed.count(), 1);
+
+        printed(&runtime.session(&catalog()), "open('mine', 'w').close()").await;
+        assert!(are_gone(&spare));
     })
     .await;
 }

@@ -1,8 +1,11 @@
-"""numpy's and pandas's values as plain ones. Neither is imported unless the script has done so."""
+"""The values of numpy and of table libraries as plain ones. This imports none of those."""
 
 import datetime
 import sys
 from typing import Any
+
+# The methods that give rows with their columns' names, a column's items, or one item.
+_CONVERTERS = {"polars": ("to_dicts",), "pyarrow": ("to_pylist", "as_py")}
 
 
 def plain(value: Any) -> Any:
@@ -11,6 +14,9 @@ def plain(value: Any) -> Any:
     pandas: Any = sys.modules.get("pandas")
     if numpy and isinstance(value, numpy.generic | numpy.ndarray):
         return _from_numpy(value, numpy)
+    if (library := type(value).__module__.partition(".")[0]) in _CONVERTERS:
+        method = next((it for it in _CONVERTERS[library] if hasattr(type(value), it)), None)
+        return getattr(value, method)() if method else value
     return _from_pandas(value, pandas) if pandas else value
 
 
@@ -37,28 +43,53 @@ def _from_pandas(value: Any, pandas: Any) -> Any:
     if value is pandas.NA or value is pandas.NaT:
         return None
     if isinstance(value, pandas.DataFrame):
-        # An index is data if it has a name, as after `groupby`, or is text, as after `describe`.
-        if value.index.names == [None] and value.index.inferred_type == "string":
-            value = value.rename_axis("index")
-        named = [name for name in value.index.names if name is not None and name not in value]
-        table = value.reset_index(named) if named else value
-        if not table.columns.is_unique:
-            raise ValueError("the DataFrame has two columns of one name")
-        columns = [_items(column) for _, column in table.items()]
-        return [dict(zip(table.columns, row, strict=True)) for row in zip(*columns, strict=True)]
+        return _rows(value)
     if isinstance(value, pandas.Series):
         has_names = value.index.inferred_type in ("string", "categorical") and value.index.is_unique
         if has_names:
             return dict(zip(value.index, _items(value), strict=True))
-        if any(name is not None for name in value.index.names):
+        if _labelled_levels(value.index):
             has_own_name = value.name is not None and value.name not in value.index.names
-            return _from_pandas(value.to_frame(value.name if has_own_name else "value"), pandas)
+            name = _flat(value.name) if has_own_name else "value"
+            return _rows(value.to_frame(name))
         return _items(value)
     if isinstance(value, pandas.Period | pandas.Interval):
         return str(value)
     if isinstance(value, datetime.timedelta) and hasattr(value, "isoformat"):
         return value.isoformat()
     return value
+
+
+def _rows(table: Any) -> list[dict[Any, Any]]:
+    columns = {_flat(name): _items(column) for name, column in table.items()}
+    if len(columns) < len(table.columns):
+        raise ValueError("the DataFrame has two columns of one name")
+    labels: dict[Any, list[Any]] = {}
+    for level in _labelled_levels(table.index):
+        name, items = table.index.names[level], _items(table.index.get_level_values(level))
+        if columns.get(name) == items:  # As after `set_index(drop=False)`.
+            continue
+        if name is None or name in columns or name in labels:
+            name = "index" if table.index.nlevels == 1 else f"level_{level}"
+        while name in columns or name in labels:
+            name += "_"
+        labels[name] = items
+    columns = labels | columns
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _labelled_levels(index: Any) -> list[int]:
+    """All but those that only number the rows."""
+    return [
+        level
+        for level, name in enumerate(index.names)
+        if name is not None or index.get_level_values(level).inferred_type != "integer"
+    ]
+
+
+def _flat(name: Any) -> Any:
+    """`("amount", "sum")`, as `agg` and `pivot_table` name a column, is `amount_sum`."""
+    return "_".join(str(it) for it in name if it != "") if isinstance(name, tuple) else name
 
 
 def _items(series: Any) -> list[Any]:

@@ -17,6 +17,8 @@ _SOONEST = 1e-6
 
 _socket = -1
 turn = threading.RLock()
+# Whether a script has forked this process.
+is_forked = False
 
 
 class _Unread(threading.local):
@@ -34,10 +36,10 @@ def open(descriptor: int) -> None:
 
 
 def _close() -> None:
-    global _socket
+    global _socket, is_forked
     if is_open():
         os.close(_socket)
-    _socket = -1
+    _socket, is_forked = -1, True
 
 
 def is_open() -> bool:

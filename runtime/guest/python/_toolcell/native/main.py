@@ -3,8 +3,6 @@
 import atexit
 import functools
 import importlib
-import multiprocessing
-import multiprocessing.util
 import os
 import signal
 import sys
@@ -23,6 +21,7 @@ from . import (
     listings,
     missing,
     paths,
+    pools,
     randomness,
     threads,
 )
@@ -55,11 +54,7 @@ def prepare(preload: list[str]) -> None:
     archives.install()
     _let_the_host_sleep()
     _ignore_exit_handlers_of_libraries()
-    # The other methods import the script from its file, which it does not have.
-    multiprocessing.set_start_method("fork")
-    vars(multiprocessing)["set_start_method"] = functools.partial(
-        multiprocessing.set_start_method, force=True
-    )
+    pools.install()
     startup.warm_up()
 
     for name in (*_PRELOADED.split(), *preload):
@@ -112,7 +107,8 @@ def _ignore_exit_handlers_of_libraries() -> None:
     register, libraries = atexit.register, (*paths.library_folders(), "<frozen ")
 
     def register_for_scripts(function: Any, /, *args: Any, **options: Any) -> Any:
-        if not sys._getframe(1).f_code.co_filename.startswith(libraries):
+        # A script's child does exit, and `multiprocessing` then sends what it has put in queues.
+        if channel.is_forked or not sys._getframe(1).f_code.co_filename.startswith(libraries):
             register(function, *args, **options)
         return function
 

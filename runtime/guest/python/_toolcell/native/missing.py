@@ -6,11 +6,21 @@ import traceback
 from .. import advice
 
 _PACKAGES = "This Python does not have it, and packages cannot be installed."
+_MANAGER = (
+    "multiprocessing.Manager needs a socket, which the sandbox lacks. "
+    "Return results from a Pool, or use multiprocessing.Queue, Value or Array."
+)
 
 
 def advice_for(error: BaseException) -> str | None:
     if isinstance(error, ModuleNotFoundError):
         return f"{_PACKAGES} Tools are already globals."
+    # The manager's own process is refused its socket, and the script only sees that process end.
+    if isinstance(error, EOFError) and any(
+        frame.f_code.co_qualname == "BaseManager.start"
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+    ):
+        return _MANAGER
     # Libraries wrap the socket's error in their own.
     seen = []
     cause: BaseException | None = error

@@ -1,8 +1,6 @@
 """Gives each thread a loop, and settles what becomes of threads when a cell ends."""
 
 import asyncio
-import concurrent.futures.process
-import concurrent.futures.thread
 import os
 import threading
 import weakref
@@ -10,6 +8,7 @@ from types import FrameType
 from typing import Any, NoReturn
 
 from .. import errors, runner
+from . import pools
 from .loop import NativeLoop, all_loops, every_loop, is_alone, mailbox
 
 _ENDLESS = "deadlock: nothing can end this wait, because every thread and process is waiting"
@@ -96,8 +95,7 @@ class LoopPerThread:
             thread.daemon
             or thread is threading.current_thread()
             or thread in self._left_behind
-            or thread in concurrent.futures.thread._threads_queues
-            or thread in concurrent.futures.process._threads_wakeups
+            or pools.owns(thread)
         )
 
 
