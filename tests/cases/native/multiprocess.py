@@ -15,7 +15,22 @@ for child in children:
     child.join()
 assert sorted(results.get(timeout=20) for _ in children) == list(range(8))
 
-for method in ("spawn", "forkserver"):
+
+def count(total):
+    for _ in range(2000):
+        with total.get_lock():
+            total.value += 1
+
+
+total = multiprocessing.Value("i", 0)
+children = [multiprocessing.Process(target=count, args=(total,)) for _ in range(3)]
+for child in children:
+    child.start()
+for child in children:
+    child.join()
+assert total.value == 6000
+
+for method in ("fork", "spawn", "forkserver"):
     with ProcessPoolExecutor(2, multiprocessing.get_context(method)) as executor:
         assert list(executor.map(square, range(3))) == [0, 1, 4]
     multiprocessing.set_start_method(method)

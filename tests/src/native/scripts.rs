@@ -32,14 +32,13 @@ async fn threads_and_subprocesses_are_real() {
 
 #[tokio::test]
 async fn multiprocessing_works_with_every_start_method_and_names_what_it_lacks() {
-    let runtime = runtime("");
-    if let Err(reason) = &runtime.jail().unwrap().namespaces {
-        return eprintln!("multiprocessing is not tested, because it needs namespaces: {reason}");
-    }
-    let session = runtime.session(&catalog());
-    printed(&session, include_str!("../../cases/native/multiprocess.py")).await;
-    let result = run(&session, "multiprocessing.Manager()").await;
-    assert_has(&result.stderr, &["Manager needs a socket"]);
+    on_every_host(async || {
+        let session = session("");
+        printed(&session, include_str!("../../cases/native/multiprocess.py")).await;
+        let result = run(&session, "multiprocessing.Manager()").await;
+        assert_has(&result.stderr, &["Manager needs a socket"]);
+    })
+    .await;
 }
 
 #[tokio::test]

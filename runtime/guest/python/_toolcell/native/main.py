@@ -28,6 +28,11 @@ from . import (
 from .inputs import Inputs
 from .loop import is_alone
 
+try:
+    from . import semaphores
+except ImportError:  # Python can be built without them.
+    semaphores = None  # type: ignore[assignment]
+
 # The host has the same number.
 _DEADLOCK_SIGNAL = 63
 
@@ -76,6 +81,8 @@ def serve(descriptor: int) -> NoReturn:
     if (folder := os.path.dirname(tempfile.tempdir)) != "/":
         paths.hide({folder + "/scratch": ".", folder + "/tmp": "$TMPDIR", folder: ".."})
         folders.root = folder
+        if semaphores:
+            semaphores.install()
     cell.serve()
 
 

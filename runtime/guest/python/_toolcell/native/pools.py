@@ -8,6 +8,7 @@ import multiprocessing.context
 import multiprocessing.util
 import threading
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 # Those that have asked Python to stop their threads when it exits, as joblib's does too.
@@ -18,7 +19,8 @@ def install() -> None:
     register = vars(threading)["_register_atexit"]
 
     def note_module(function: Callable[..., object], /, *args: Any, **options: Any) -> None:
-        _modules.add(getattr(function, "__module__", ""))
+        if isinstance(function, FunctionType):
+            _modules.add(function.__module__)
         register(function, *args, **options)
 
     vars(threading)["_register_atexit"] = note_module
