@@ -77,6 +77,23 @@ ARGUMENTS = {
     "pd.DataFrame({'n': [1]}, pd.date_range('2026-01-02', periods=1))": [
         {"index": "2026-01-02T00:00:00", "n": 1}
     ],
+    "pd.Series(['a', None, 'a']).value_counts(dropna=False)": [
+        {"index": "a", "count": 2},
+        {"index": None, "count": 1},
+    ],
+    "table[:1].groupby(table.n[:1].astype('category'), observed=True).x.sum()": [
+        {"n": 1, "x": 0.5}
+    ],
+    "[table[:0].groupby('city').n.sum(), table[:0].n]": [{}, []],
+    "pd.Series(['a', None]).unique()": ["a", None],
+    "pd.DataFrame({pd.Timestamp('2026-01-02').date(): [1]})": [{"2026-01-02": 1}],
+    "[np.timedelta64(90, 'm'), pd.Timedelta('-1.25s'), pl.Series([pd.Timedelta('-1.25s')])]": [
+        "P0DT1H30M0S",
+        "P-1DT23H59M58.75S",
+        ["P-1DT23H59M58.75S"],
+    ],
+    "[pl.DataFrame({'x': [np.nan]}), pa.array([np.nan])]": [[{"x": None}], [None]],
+    "table.groupby(['city', 'n']).size().index": [["a", 1], ["b", 2]],
     "table.n.quantile([0.5])": [{"index": 0.5, "n": 1.5}],
     "table[['n']].corr().stack()": [{"level_0": "n", "level_1": "n", "value": 1}],
     "[pl.DataFrame({'city': ['a'], 'n': [1]}), pl.Series([2])]": [[{"city": "a", "n": 1}], [2]],
@@ -100,6 +117,14 @@ from joblib import Parallel, delayed, effective_n_jobs
 print(Parallel(n_jobs=2)(delayed(abs)(-n) for n in range(3)), effective_n_jobs(-1))"""
     result = run(code, "--policy", "policy.toml")
     assert (result["return_code"], result["stdout"]) == (0, "[0, 1, 2] 1\n"), result
+
+
+@pytest.mark.parametrize("kind", ["pandas.DataFrame", "polars.DataFrame", "pyarrow.table"])
+def test_a_last_table_is_data_unless_it_is_large(run, kind):
+    code = f"import numpy, {kind.split('.')[0]}\n{kind}({{'n': numpy.arange(ROWS)}})"
+    assert run(code.replace("ROWS", "2"))["value"] == [{"n": 0}, {"n": 1}]
+    large = run(code.replace("ROWS", "5_000_000"))
+    assert (large["return_code"], large.get("value")) == (0, None) and "4999999" in large["text"]
 
 
 def test_a_packages_frames_show_no_host_path(run):

@@ -53,13 +53,14 @@ const SOURCES: [(&str, &str); 7] = [
     ("_jail/steps.py", include_str!("../python/_jail/steps.py")),
 ];
 
-const ENVIRONMENT: [(&str, &str); 14] = [
+const ENVIRONMENT: [(&str, &str); 15] = [
     ("LANG", "C.UTF-8"),
     ("TZ", "UTC"),
     ("USER", "sandbox"),
     ("MPLBACKEND", "Agg"),
-    // Without namespaces git finds /etc/gitconfig, and stops because it may not read it.
+    // Without namespaces git and Node find their files in /etc, and stop as they may not read them.
     ("GIT_CONFIG_NOSYSTEM", "1"),
+    ("OPENSSL_CONF", "/dev/null"),
     ("PYTHONDONTWRITEBYTECODE", "1"),
     // So that sets of strings have the same order when a session is replayed.
     ("PYTHONHASHSEED", "0"),

@@ -15,7 +15,7 @@ const SYSTEM: &str = "
     /usr/bin /usr/sbin /usr/lib /usr/lib32 /usr/lib64 /usr/libexec /usr/share /usr/include
     /usr/local/bin /usr/local/lib /usr/local/lib64 /usr/local/libexec /usr/local/share
     /etc/alternatives /etc/fonts /etc/ld.so.cache /etc/matplotlibrc /etc/mime.types /etc/os-release
-    /var/cache/fontconfig /sys/devices/system/cpu";
+    /etc/debian_version /etc/magic /var/cache/fontconfig /sys/devices/system/cpu";
 
 pub(crate) const DEVICES: [&str; 5] = [
     "/dev/null",

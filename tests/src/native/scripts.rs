@@ -49,6 +49,9 @@ async fn commands_work_in_the_sessions_folders() {
         printed(&session, include_str!("../../cases/native/commands.py")).await;
         if runtime.jail().unwrap().namespaces.is_ok() {
             printed(&session, include_str!("../../cases/native/namespaces.py")).await;
+        } else {
+            let result = run(&session, "open('/tmp/toolcell-test-chart.png', 'w')").await;
+            assert_has(&result.stderr, &["PermissionError", "Use a relative path"]);
         }
     })
     .await;

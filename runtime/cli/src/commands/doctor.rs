@@ -94,7 +94,7 @@ impl Findings {
         if let Err(reason) = &jail.namespaces {
             findings.weaker.push(format!(
                 "No namespaces ({reason}). Scripts can learn whether a host file or process exists. \
-                 They have $TMPDIR in place of /tmp, and no /proc or /dev/shm."
+                 They have $TMPDIR in place of /tmp, and no /proc or /dev/shm. DuckDB fails."
             ));
             findings.advice.push(ALLOW_NAMESPACES);
         }

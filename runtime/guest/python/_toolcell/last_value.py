@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 import types
 from collections import deque
 from collections.abc import Collection, Mapping, MappingView, Sequence, Set
@@ -79,14 +80,16 @@ def _parts(value: Any) -> Collection[Any] | None:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if _is_array(value):
-        return range(min(_ARRAY_ITEM_SIZE * getattr(value, "size", 1), _MOST_DATA))
+        return range(min(_ARRAY_ITEM_SIZE * math.prod(value.shape), _MOST_DATA))
     return None
 
 
 def _is_array(value: Any) -> bool:
     """These have a short `repr` however large they are, and `values` knows their data."""
-    return type(value).__module__.partition(".")[0] in ("numpy", "pandas") and (
-        hasattr(value, "dtype") or hasattr(value, "columns")
+    return (
+        type(value).__module__.partition(".")[0] in ("numpy", "pandas", "polars", "pyarrow")
+        and hasattr(value, "shape")
+        and (hasattr(value, "dtype") or hasattr(value, "columns"))
     )
 
 

@@ -1,11 +1,12 @@
 """The values of numpy and of table libraries as plain ones. This imports none of those."""
 
 import datetime
+import math
 import sys
 from typing import Any
 
 # The methods that give rows with their columns' names, a column's items, or one item.
-_CONVERTERS = {"polars": ("to_dicts",), "pyarrow": ("to_pylist", "as_py")}
+_CONVERTERS = {"polars": ("to_dicts", "to_list"), "pyarrow": ("to_pylist", "as_py")}
 
 
 def plain(value: Any) -> Any:
@@ -16,7 +17,7 @@ def plain(value: Any) -> Any:
         return _from_numpy(value, numpy)
     if (library := type(value).__module__.partition(".")[0]) in _CONVERTERS:
         method = next((it for it in _CONVERTERS[library] if hasattr(type(value), it)), None)
-        return getattr(value, method)() if method else value
+        return _as_from_pandas(getattr(value, method)()) if method else value
     return _from_pandas(value, pandas) if pandas else value
 
 
@@ -33,7 +34,7 @@ def _from_numpy(value: Any, numpy: Any) -> Any:
         # Finer units give a count, in place of a datetime.
         return value.item() if type(value.item()) is not int else value.astype("M8[us]").item()
     if kind == "m":
-        return value.astype("m8[us]").item()
+        return _as_from_pandas(value.astype("m8[us]").item())
     if kind == "V" and value.dtype.names:
         return {name: value[name] for name in value.dtype.names}
     return value.item() if kind != "c" else complex(value)
@@ -45,19 +46,44 @@ def _from_pandas(value: Any, pandas: Any) -> Any:
     if isinstance(value, pandas.DataFrame):
         return _rows(value)
     if isinstance(value, pandas.Series):
-        has_names = value.index.inferred_type in ("string", "categorical") and value.index.is_unique
-        if has_names:
+        if _has_names(value.index):
             return dict(zip(value.index, _items(value), strict=True))
         if _labelled_levels(value.index):
             has_own_name = value.name is not None and value.name not in value.index.names
             name = _flat(value.name) if has_own_name else "value"
             return _rows(value.to_frame(name))
         return _items(value)
+    if isinstance(value, pandas.Index):
+        return _items(value.to_series())
+    if isinstance(value, pandas.api.extensions.ExtensionArray):
+        return _items(pandas.Series(value))
     if isinstance(value, pandas.Period | pandas.Interval):
         return str(value)
     if isinstance(value, datetime.timedelta) and hasattr(value, "isoformat"):
         return value.isoformat()
     return value
+
+
+def _as_from_pandas(value: Any) -> Any:
+    """Writes the gaps and durations in another library's values as those of pandas are written."""
+    match value:
+        case list():
+            return [_as_from_pandas(item) for item in value]
+        case dict():
+            return {key: _as_from_pandas(item) for key, item in value.items()}
+        case float() if math.isnan(value):
+            return None
+        case datetime.timedelta():
+            minutes, seconds = divmod(value.seconds, 60)
+            fraction = f".{value.microseconds:06}".rstrip("0.")
+            return f"P{value.days}DT{minutes // 60}H{minutes % 60}M{seconds}{fraction}S"
+    return value
+
+
+def _has_names(index: Any) -> bool:
+    """The type decides for an empty index, so that it takes the form that a full one would."""
+    may_be_text = index.nlevels == 1 and index.dtype.kind == "O"
+    return may_be_text and index.is_unique and all(isinstance(it, str) for it in index)
 
 
 def _rows(table: Any) -> list[dict[Any, Any]]:
@@ -89,7 +115,9 @@ def _labelled_levels(index: Any) -> list[int]:
 
 def _flat(name: Any) -> Any:
     """`("amount", "sum")`, as `agg` and `pivot_table` name a column, is `amount_sum`."""
-    return "_".join(str(it) for it in name if it != "") if isinstance(name, tuple) else name
+    if isinstance(name, tuple):
+        return "_".join(str(it) for it in name if it != "")
+    return name.isoformat() if isinstance(name, datetime.date) else name
 
 
 def _items(series: Any) -> list[Any]:

@@ -1,6 +1,7 @@
 """What the jail refuses names what to use. The kernel enforces; this only explains."""
 
 import socket
+import tempfile
 import traceback
 
 from .. import advice
@@ -15,6 +16,9 @@ _MANAGER = (
 def advice_for(error: BaseException) -> str | None:
     if isinstance(error, ModuleNotFoundError):
         return f"{_PACKAGES} Tools are already globals."
+    is_in_tmp = isinstance(error, PermissionError) and str(error.filename).startswith("/tmp/")
+    if is_in_tmp and tempfile.tempdir != "/tmp":
+        return "There is no /tmp to write in. Use a relative path, or the module tempfile."
     # The manager's own process is refused its socket, and the script only sees that process end.
     if isinstance(error, EOFError) and any(
         frame.f_code.co_qualname == "BaseManager.start"

@@ -62,6 +62,8 @@ pub(crate) fn start(
     };
     let packages = NOTABLE
         .split(' ')
+        // It fails if it finds /proc and may not read it.
+        .filter(|it| *it != "duckdb" || info.namespaces.is_ok())
         .filter(|it| jail.python().has_package(it));
     let platform = Platform::native(
         [info.version[0], info.version[1]],
