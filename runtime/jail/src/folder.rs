@@ -48,8 +48,7 @@ impl Folder {
             .prefix("")
             .rand_bytes(20)
             .tempdir_in(&keeper.folder)?;
-        let read_only = read_only_folders.iter().map(String::as_str);
-        for name in read_only.chain(WRITABLE) {
+        for name in top_names(read_only_folders) {
             fs::create_dir(made.path().join(name))?;
         }
         Ok(Self {
@@ -58,6 +57,11 @@ impl Folder {
             mount_points: Vec::new(),
             digests: <_>::default(),
         })
+    }
+
+    /// Whether all that `new` made is still there.
+    pub(crate) fn is_whole(&self, read_only_folders: &[String]) -> bool {
+        top_names(read_only_folders).all(|name| self.path.join(name).is_dir())
     }
 
     /// Where the session's folders are in the host. Only the read-only ones are safe to use by path.
@@ -207,6 +211,10 @@ impl Folder {
         }
         Ok(())
     }
+}
+
+fn top_names(read_only_folders: &[String]) -> impl Iterator<Item = &str> {
+    read_only_folders.iter().map(String::as_str).chain(WRITABLE)
 }
 
 /// A file with holes counts in full, because the host may read it.

@@ -124,9 +124,7 @@ impl Jail {
     pub fn folder(&self) -> Result<Arc<Folder>, Error> {
         if let Some(folder) = self.spare.claim() {
             // It may have been empty for days, and some machines clear such out of `/tmp`.
-            let read_only = self.setup.read_only_folders.iter().map(String::as_str);
-            let mut names = read_only.chain(WRITABLE);
-            if names.all(|name| folder.path().join(name).is_dir()) {
+            if folder.is_whole(&self.setup.read_only_folders) {
                 return Ok(folder);
             }
             self.release(&folder);

@@ -38,9 +38,9 @@ pub enum Ending {
 ///
 /// Its descriptor becomes readable when there is an [`Ending`].
 pub struct Tree {
-    watched: Arc<Watched>,
+    pub(crate) watched: Arc<Watched>,
     ending: Option<Ending>,
-    folder: Arc<Folder>,
+    pub(crate) folder: Arc<Folder>,
 }
 
 impl Tree {
@@ -50,10 +50,6 @@ impl Tree {
             ending: None,
             folder,
         }
-    }
-
-    pub(crate) fn folder(&self) -> &Arc<Folder> {
-        &self.folder
     }
 
     /// As of the last sample.

@@ -15,7 +15,6 @@ const LONGEST_FORK: Duration = Duration::from_secs(60);
 pub(crate) struct UnusedWorker {
     tree: Tree,
     streams: Streams,
-    watched: Arc<Watched>,
     /// The fork server's memory, which the worker starts with.
     inherited_bytes: u64,
     supervisor: Option<u32>,
@@ -29,11 +28,9 @@ impl UnusedWorker {
         folder: Arc<Folder>,
         inherited_bytes: u64,
     ) -> Self {
-        let watched = Watched::new(reports);
         Self {
-            tree: Tree::new(watched.clone(), folder),
+            tree: Tree::new(Watched::new(reports), folder),
             streams,
-            watched,
             inherited_bytes,
             supervisor: None,
             is_jailed: false,
@@ -41,7 +38,7 @@ impl UnusedWorker {
     }
 
     pub(crate) fn folder(&self) -> &Arc<Folder> {
-        self.tree.folder()
+        &self.tree.folder
     }
 
     /// Gives the supervisor's process id.
@@ -50,7 +47,7 @@ impl UnusedWorker {
             if let (Some(pid), true) = (self.supervisor, self.is_jailed) {
                 return Ok(pid);
             }
-            match self.watched.socket.receive(LONGEST_FORK) {
+            match self.tree.watched.socket.receive(LONGEST_FORK) {
                 Ok(Report::Forked(pid)) => self.supervisor = Some(pid),
                 Ok(Report::Ready(_)) => self.is_jailed = true,
                 Ok(Report::Failed(reason)) => return Err(Error::Kernel(reason)),
@@ -72,7 +69,7 @@ impl UnusedWorker {
     ) -> Result<(Tree, Streams), Error> {
         let (supervisor, folder) = (self.wait_until_jailed()?, self.folder().clone());
         let sampler = Sampler::new(supervisor, folder, limits, self.inherited_bytes);
-        watcher.watch(&self.watched, sampler);
+        watcher.watch(&self.tree.watched, sampler);
         Ok((self.tree, self.streams))
     }
 }

@@ -17,6 +17,11 @@ fn temporary_files() -> Vec<std::path::PathBuf> {
     entries.map(|entry| entry.unwrap().path()).collect()
 }
 
+/// What is in the folder of this process's only runtime.
+fn jail_entries() -> std::fs::ReadDir {
+    std::fs::read_dir(&temporary_files()[0]).unwrap()
+}
+
 fn are_gone(pids: &[u32]) -> bool {
     let living = own_descendants();
     !pids.iter().any(|pid| living.contains_key(pid))
@@ -31,8 +36,7 @@ fn kill(pid: u32) {
 async fn nothing_is_left_after_a_close() {
     on_every_host(async || {
         let runtime = runtime("");
-        let entries = || std::fs::read_dir(&temporary_files()[0]).unwrap().count();
-        let (first_spare, files) = (spare(), entries());
+        let (first_spare, files) = (spare(), jail_entries().count());
         let session = runtime.session(&catalog());
         printed(&session, UNTIDY).await;
         // The session has the first spare and its daemon, and there is a second spare.
@@ -40,7 +44,7 @@ async fn nothing_is_left_after_a_close() {
 
         session.close();
         assert!(has_no_session() && are_gone(&first_spare));
-        assert_eq!(entries(), files);
+        assert_eq!(jail_entries().count(), files);
         drop((session, runtime));
         eventually(|| own_descendants().is_empty() && temporary_files().is_empty());
     })
@@ -199,9 +203,8 @@ async fn a_spare_whose_empty_folders_were_cleared_away_is_passed_over() {
     on_every_host(async || {
         let runtime = runtime("");
         let spare = spare();
-        let folders = std::fs::read_dir(&temporary_files()[0]).unwrap();
-        let removed =
-            folders.filter_map(|it| std::fs::remove_dir(it.ok()?.path().join("scratch")).ok());
+        let removed = jail_entries()
+            .filter_map(|it| std::fs::remove_dir(it.ok()?.path().join("scratch")).ok());
         assert_eq!(removed.count(), 1);
 
         printed(&runtime.session(&catalog()), "open('mine', 'w').close()").await;
@@ -254,13 +257,12 @@ async fn a_session_that_is_given_files_first_runs_in_the_spare() {
 async fn a_session_that_never_runs_leaves_nothing_and_cannot_keep_the_spare() {
     on_every_host(async || {
         let runtime = runtime("");
-        let entries = || std::fs::read_dir(&temporary_files()[0]).unwrap().count();
-        let (first_spare, files) = (spare(), entries());
+        let (first_spare, files) = (spare(), jail_entries().count());
         let [closed, idle] = [(); 2].map(|()| runtime.session(&catalog()));
         closed.write_file("mine", b"gone").await.unwrap();
         closed.close();
         assert!(are_gone(&first_spare));
-        assert_eq!(entries(), files - 1);
+        assert_eq!(jail_entries().count(), files - 1);
 
         printed(&runtime.session(&catalog()), "pass").await;
         let second_spare = spare();
